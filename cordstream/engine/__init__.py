@@ -1,0 +1,1 @@
+"""Absorb, refine and score. No I/O, clock or threads."""

@@ -1,0 +1,1 @@
+"""Clicks and logs to levels."""

@@ -1,0 +1,1 @@
+"""Topics, levels, batches and errors: the words that every layer shares."""

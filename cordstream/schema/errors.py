@@ -1,0 +1,32 @@
+"""Errors that are shown to people. Each message names the cause and, if there is one, the cure."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CordstreamError(Exception):
+    """Something outside the user's input stopped the work: a broker, a disk, a damaged state."""
+
+    exit_code = 1
+
+
+class InputError(CordstreamError, ValueError):
+    """The usage, the config or the data is wrong."""
+
+    exit_code = 2
+
+
+def shorten(value: object, width: int = 60) -> str:
+    """`repr(value)`, cut to fit in a message."""
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def suggest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of a message about an unknown name.
+
+    >>> "unknown topic" + suggest("sprots", ["news", "sports"])
+    "unknown topic; did you mean 'sports'?"
+    """
+    nearest = get_close_matches(name[:200], list(known), n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module with a `run()` is one, under its own name."""
