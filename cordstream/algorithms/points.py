@@ -1,0 +1,149 @@
+"""Weighted points to cluster: the entries of a summary, or single profiles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cordstream.algorithms.geometry import Distance, Geometry, row_weights
+from cordstream.algorithms.nearest import Nearest, RowScorer, SparseRows
+from cordstream.compiled import Array, kernel
+from cordstream.schema.topics import UNKNOWN
+
+
+@dataclass(frozen=True)
+class Points:
+    """Point `i` stands for `counts[i]` users, and holds their mean histogram."""
+
+    geometry: Geometry
+    rows: SparseRows
+    counts: Array  # float64
+
+    @classmethod
+    def from_histograms(cls, geometry: Geometry, histograms: Array, counts: Array) -> Self:
+        """`counts` must be positive."""
+        shares = np.divide(histograms, counts[:, None], dtype=np.float32)
+        shares[:, geometry.lowest] -= 1
+        used = np.flatnonzero(shares)
+        ends = np.searchsorted(used, np.arange(len(shares) + 1) * geometry.n_cells)
+        cells = (used % geometry.n_cells).astype(np.uint16)
+        rows = SparseRows(ends, cells, shares.ravel()[used])
+        return cls(geometry, rows, row_weights(counts, len(shares)))
+
+    @classmethod
+    def from_profiles(cls, geometry: Geometry, levels: Array, weights: Array | None = None) -> Self:
+        levels = geometry.checked(levels)
+        size = 2 * np.count_nonzero(levels)
+        ends = np.zeros(len(levels) + 1, np.int64)
+        cells, values = np.empty(size, np.uint16), np.empty(size, np.float32)
+        _compress_profiles(levels, geometry.offsets, ends, cells, values)
+        return cls(geometry, SparseRows(ends, cells, values), row_weights(weights, len(levels)))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def users(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def histogram(self) -> Array:
+        """Everyone's."""
+        return np.asarray(self.histograms(np.zeros(len(self), np.int32), 1)[0])
+
+    @cached_property
+    def mean(self) -> Array:
+        """The centroid of everyone."""
+        return self.geometry.normalise(self.histogram)
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Each point's distance from its own centroid: the least that any centroid can reach."""
+        spreads = np.empty(len(self), np.float32)
+        for start in range(0, len(self), 1024):
+            chunk = np.arange(start, min(start + 1024, len(self)))
+            spreads[chunk] = self.geometry.spread(self.shares(chunk))
+        return spreads
+
+    def shares(self, chosen: Array) -> Array:
+        """[chosen, cell]: the mean histograms of some points."""
+        shares = np.zeros((len(chosen), self.geometry.n_cells))
+        _expand(*self.rows, np.arange(len(self))[chosen], shares)
+        shares[:, self.geometry.lowest] += 1
+        return shares
+
+    def centroids(self, histograms: Array) -> Array:
+        """Normalised histograms. Where a topic is wholly unknown, everyone's weights stand in."""
+        return self.geometry.normalise(histograms, self.mean)
+
+    def nearest(self, centroids: Array, distance: Distance = "energy") -> Nearest:
+        return RowScorer(self.geometry, centroids, distance).nearest(self.rows)
+
+    def distances(self, centroids: Array, distance: Distance = "energy") -> Array:
+        """[point, centroid]."""
+        return RowScorer(self.geometry, centroids, distance).distances(self.rows)
+
+    def histograms(self, groups: Array, n_groups: int, shares: Array | None = None) -> Array:
+        """[group, cell]. `groups` is [point] or [point, j], and `shares` weighs each of them."""
+        groups = np.ascontiguousarray(groups, np.int32).reshape(len(self), -1)
+        shares = np.ones(groups.shape) if shares is None else np.asarray(shares, float, order="C")
+        if shares.size != groups.size or groups.max(initial=-1) >= n_groups:
+            raise ValueError(f"each share needs one group below {n_groups}")
+        sums, masses = np.zeros((n_groups, self.geometry.n_cells)), np.zeros(n_groups)
+        _accumulate(*self.rows, self.counts, groups, shares.reshape(groups.shape), sums, masses)
+        sums[:, self.geometry.lowest] += masses[:, None]
+        return np.maximum(sums, 0, out=sums)
+
+    def masses(self, groups: Array, n_groups: int) -> Array:
+        """The users in each group."""
+        return np.bincount(groups, self.counts, n_groups)
+
+    def cost(self, groups: Array) -> float:
+        """The mean energy distance of users from their own group's histogram."""
+        histograms = self.histograms(groups, int(groups.max()) + 1)
+        return float(self.geometry.spread(histograms).sum() / self.users)
+
+
+@kernel
+def _compress_profiles(
+    levels: Array, offsets: Array, ends: Array, cells: Array, values: Array
+) -> None:
+    end = 0
+    for i in range(len(levels)):
+        for t in range(levels.shape[1]):
+            if levels[i, t] != 0:
+                cells[end], values[end] = offsets[t], -1
+                end += 1
+                if levels[i, t] != UNKNOWN:
+                    cells[end], values[end] = offsets[t] + levels[i, t], 1
+                    end += 1
+        ends[i + 1] = end
+
+
+@kernel
+def _expand(ends: Array, cells: Array, values: Array, chosen: Array, dense: Array) -> None:
+    for i in range(len(chosen)):
+        for j in range(ends[chosen[i]], ends[chosen[i] + 1]):
+            dense[i, cells[j]] = values[j]
+
+
+@kernel
+def _accumulate(
+    ends: Array,
+    cells: Array,
+    values: Array,
+    counts: Array,
+    groups: Array,
+    shares: Array,
+    sums: Array,
+    masses: Array,
+) -> None:
+    for i in range(len(counts)):
+        for g in range(groups.shape[1]):
+            mass = counts[i] * shares[i, g]
+            if groups[i, g] >= 0 and mass > 0:
+                group = np.uint32(groups[i, g])
+                masses[group] += mass
+                for j in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+                    sums[group, cells[j]] += mass * values[j]
