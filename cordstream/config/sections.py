@@ -1,0 +1,181 @@
+"""Every section and key. Each key's description is its line in the manual."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from cordstream.engine.settings import ModelSettings, SummarySettings
+from cordstream.profiles.settings import EventSettings, InputSettings
+from cordstream.schema.errors import InputError
+from cordstream.schema.limits import MAX_PARTITIONS
+from cordstream.schema.topics import Level, Positions, Schema, Topic
+from cordstream.schema.units import Duration, Secret
+
+KafkaName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """A table in `schema.topics`: a topic that differs from the rest."""
+
+    name: Annotated[str, Meta(description="As messages and files spell it.")]
+    levels: Annotated[tuple[Level, ...] | None, Meta(description="Its own scale.")] = None
+    ordered: Annotated[bool, Meta(description="If false, any two levels are 1 apart.")] = True
+    weight: Annotated[float, Meta(description="Multiplies its distances.")] = 1.0
+    positions: Annotated[Positions | None, Meta(description="Its own spacing.")] = None
+    was: Annotated[str | None, Meta(description="Its name in the state, after a rename.")] = None
+
+
+class SchemaSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[schema]`: the topics and their scales."""
+
+    topics: Annotated[
+        tuple[str | TopicSettings, ...], Meta(description="Names, or tables of the keys below.")
+    ]
+    levels: Annotated[
+        tuple[Level, ...] | None, Meta(description="The scale, lowest first: names or numbers.")
+    ] = None
+    positions: Annotated[
+        Positions, Meta(description="Spacing: `equal`, `frequency`, or a number per level.")
+    ] = "equal"
+
+    def __post_init__(self) -> None:
+        self.build()
+
+    def build(self) -> Schema:
+        return Schema(tuple(map(self._topic, self._tables())))
+
+    def renames(self) -> dict[str, str]:
+        """Each renamed topic's former name."""
+        return {table.name: table.was for table in self._tables() if table.was}
+
+    def _tables(self) -> list[TopicSettings]:
+        return [TopicSettings(name=t) if isinstance(t, str) else t for t in self.topics]
+
+    def _topic(self, table: TopicSettings) -> Topic:
+        levels = self.levels if table.levels is None else table.levels
+        if levels is None:
+            raise InputError(f"topic {table.name!r} has no scale: set schema.levels, or its own")
+        # A list of positions belongs to the shared scale; a rule suits any ordered one.
+        inherits = table.ordered and (table.levels is None or isinstance(self.positions, str))
+        positions = table.positions or (self.positions if inherits else "equal")
+        return Topic(table.name, levels, table.ordered, table.weight, positions)
+
+
+class UserSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[users]`: how long profiles are kept."""
+
+    expire_after: Annotated[
+        Duration | None, Meta(description="Forget a user this long after their last profile came.")
+    ] = None
+
+
+class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[http]`: the API and the dashboard."""
+
+    listen: Annotated[str, Meta(description="Any address but loopback needs tokens.")] = (
+        "127.0.0.1:8470"
+    )
+    workers: Annotated[int, Meta(ge=1, le=64, description="Processes that answer requests.")] = 1
+    read_token: Annotated[Secret | None, Meta(description="For lookups and views.")] = None
+    write_token: Annotated[Secret | None, Meta(description="For profiles and erasures.")] = None
+    admin_token: Annotated[Secret | None, Meta(description="For everything.")] = None
+    tls_certificate: Annotated[str | None, Meta(description="PEM chain; turns TLS on.")] = None
+    tls_key: Annotated[str | None, Meta(description="PEM private key, in PKCS #8.")] = None
+    segtax: Annotated[
+        Annotated[int, Meta(ge=1)] | None, Meta(description="Your taxonomy's id, for OpenRTB.")
+    ] = None
+    provider: Annotated[str, Meta(description="The data provider's name, for OpenRTB.")] = (
+        "cordstream"
+    )
+
+    def __post_init__(self) -> None:
+        self.address()
+        tokens = [t.reveal() for t in (self.read_token, self.write_token, self.admin_token) if t]
+        if len(set(tokens)) < len(tokens):
+            raise InputError("the read, write and admin tokens must differ")
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise InputError("tls_certificate and tls_key go together")
+
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+            raise InputError(f"listen must be HOST:PORT, as in 127.0.0.1:8470, not {self.listen!r}")
+        return host.strip("[]"), int(port)
+
+
+class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[kafka]`: leave it out to take profiles over HTTP alone."""
+
+    bootstrap: Annotated[str, Meta(description="Brokers, separated by commas.")] = "127.0.0.1:9092"
+    group: Annotated[KafkaName, Meta(description="The consumer group.")] = "cordstream"
+    profiles: Annotated[KafkaName, Meta(description="The input topic.")] = "profiles"
+    memberships: Annotated[
+        KafkaName, Meta(description="The output topic. The others' names start with it.")
+    ] = "memberships"
+    format: Annotated[
+        Literal["msgpack", "json"], Meta(description="Of what is written. Both are always read.")
+    ] = "msgpack"
+    client: Annotated[
+        Literal["auto", "kafka-python", "librdkafka"],
+        Meta(description="`auto` takes librdkafka when the `fast` extra is installed."),
+    ] = "auto"
+    compression: Annotated[
+        Literal["none", "gzip", "snappy", "lz4", "zstd"], Meta(description="Of what is written.")
+    ] = "lz4"
+    partitions: Annotated[
+        int, Meta(ge=1, le=MAX_PARTITIONS, description="Of the input topic, if it must be made.")
+    ] = 4
+    replication: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Of the topics made. Default: 3, or every broker if there are fewer."),
+    ] = None
+    session_timeout: Annotated[
+        Duration, Meta(description="How long a silent worker keeps its partitions.")
+    ] = Duration(10)
+    republish_rate: Annotated[
+        int, Meta(ge=1, description="Most memberships a second sent for a new model.")
+    ] = 200_000
+    tls: Annotated[bool, Meta(description="Encrypt, and verify the brokers.")] = False
+    tls_ca: Annotated[str | None, Meta(description="PEM authorities, if not the system's.")] = None
+    tls_certificate: Annotated[str | None, Meta(description="PEM client certificate.")] = None
+    tls_key: Annotated[str | None, Meta(description="PEM client key.")] = None
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
+        Meta(description="Turns SASL on."),
+    ] = None
+    sasl_username: Annotated[str | None, Meta(description="For SASL.")] = None
+    sasl_password: Annotated[Secret | None, Meta(description="For SASL.")] = None
+
+    def __post_init__(self) -> None:
+        sasl = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
+        if any(sasl) and not all(sasl):
+            raise InputError("sasl_mechanism, sasl_username and sasl_password go together")
+        if not self.tls and (self.tls_ca or self.tls_certificate or self.tls_key):
+            raise InputError("tls_ca, tls_certificate and tls_key need tls = true")
+        if self.profiles == self.memberships:
+            raise InputError("profiles and memberships must be different Kafka topics")
+
+
+class LogSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[log]`: what goes to stderr."""
+
+    level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        Meta(description="Only `debug` may quote a message's content."),
+    ] = "info"
+    format: Annotated[
+        Literal["auto", "text", "json"], Meta(description="`auto` is text on a terminal.")
+    ] = "auto"
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    schema: SchemaSettings | None = None  # a state, or the file given to `fit`, can supply it
+    summary: SummarySettings = field(default_factory=SummarySettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    users: UserSettings = field(default_factory=UserSettings)
+    http: HttpSettings = field(default_factory=HttpSettings)
+    kafka: KafkaSettings | None = None
+    log: LogSettings = field(default_factory=LogSettings)
+    input: InputSettings = field(default_factory=InputSettings)
+    events: EventSettings | None = None
