@@ -21,6 +21,7 @@ from cordstream.algorithms import cf_kernels as kernels
 from cordstream.algorithms.cf_kernels import BRANCHING, FREE, MIXED, PROTECTED, PURE
 from cordstream.algorithms.codes import make_codebook
 from cordstream.algorithms.geometry import Geometry, row_weights
+from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.topics import UNKNOWN
@@ -118,6 +119,13 @@ class Tree:
 
     def entry_of(self, handles: Array) -> Array:
         return np.asarray(self.entries.homes[handles])
+
+    def points(self) -> Points:
+        """A copy of the entries to cluster. Those that know no topic are near to nothing."""
+        live = self.live[self.entries.histograms.max(axis=1)[self.live] > 0]
+        histograms = self.entries.histograms[live]
+        geometry = Geometry(self.geometry.schema, histograms.sum(axis=0))
+        return Points.from_histograms(geometry, histograms, self.entries.counts[live])
 
     def rebuild(self) -> None:
         """Merge entries until a quarter of the room is free, growing the radius if need be."""

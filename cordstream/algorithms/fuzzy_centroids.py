@@ -17,6 +17,7 @@ from cordstream.compiled import Array, kernel
 from cordstream.compiled.ops import LANES
 
 FUZZIFIER = 1.3
+SHARP = 1.05  # nearly k-means
 STARTS = 20
 _KNOTS = 4096
 
@@ -49,6 +50,16 @@ def refine(
         before, (centroids, _) = centroids, step(points, centroids, fuzzifier)
         iterations, moved = iterations + 1, np.abs(centroids - before).max()
     return Fit(centroids, points.cost(points.nearest(centroids).which[:, 0]), iterations)
+
+
+def settle(points: Points, centroids: Array, fuzzifier: float = FUZZIFIER) -> Fit:
+    """`refine`, with sharper memberships where the given ones would blur the clusters.
+
+    Over many noisy topics every point is nearly as far from its runner-up as from its nearest
+    centroid, and a large cluster then drags a small one's centroid into itself.
+    """
+    fuzzy, sharp = refine(points, centroids, fuzzifier), refine(points, centroids, SHARP)
+    return sharp if fuzzy.cost > 1.01 * sharp.cost else fuzzy
 
 
 def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> Array:
@@ -86,10 +97,10 @@ def cold_fit(
     nothing = np.empty((0, points.geometry.n_cells))
     field = [grow(points, start[:k], k, rng) for start in [*given, *[nothing] * starts]]
     while len(field) > 1:
-        fits = [refine(points, centroids, fuzzifier, max_iterations=4) for centroids in field]
+        fits = [refine(points, centroids, SHARP, max_iterations=4) for centroids in field]
         fits.sort(key=lambda fit: fit.cost)
         field = [fit.centroids for fit in fits[: len(fits) // 2]]
-    return refine(points, field[0], fuzzifier)
+    return settle(points, field[0], fuzzifier)
 
 
 @cache

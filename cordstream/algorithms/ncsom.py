@@ -70,3 +70,9 @@ def basins(heights: Array, users: Array) -> Array:
         bottom = bottom[bottom]
     drained = np.bincount(bottom, users, len(heights))
     return np.argsort(-drained, kind="stable")[: np.count_nonzero(drained)]
+
+
+def propose(points: Points, neurons: Array) -> Array:
+    """Starting centroids, one for each cluster that the map shows."""
+    users = points.masses(points.nearest(neurons).which[:, 0], len(neurons))
+    return np.asarray(neurons[basins(similarity_map(points.geometry, neurons), users)])

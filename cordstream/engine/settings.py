@@ -41,7 +41,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
     weight_tolerance: Annotated[
         float,
         Meta(ge=0, le=0.5, description="How far a weight may move before it is published again."),
-    ] = 0.05
+    ] = 0.02
     map: Annotated[
         Literal["ncsom", "rtc"], Meta(description="The map, which also proposes segments.")
     ] = "ncsom"

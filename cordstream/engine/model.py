@@ -1,0 +1,67 @@
+"""A model: the segments as published. It never changes; refinement makes a new one."""
+
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from cordstream.algorithms.geometry import Geometry
+from cordstream.algorithms.knockout import CoreJudge, Cores
+from cordstream.algorithms.nearest import ProfileScorer
+from cordstream.compiled import Array
+from cordstream.schema.memberships import WHOLE, Memberships
+from cordstream.schema.topics import Schema
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One step of lineage. `other` is the parent of a split, or the heir of a merge."""
+
+    kind: Literal["birth", "split", "retirement", "merge", "return"]
+    segment: int
+    other: int | None = None
+
+
+class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
+    version: int
+    created_ms: int
+    schema: Schema
+    audience: Array  # everyone's histogram
+    ids: list[int]  # rising, so that a tie goes to the lower id
+    names: list[str]
+    centroids: Array  # [segment, cell]
+    users: list[int]  # by first membership, estimated from the summary
+    core_shares: list[float]
+    cost: float  # on a sample of stored profiles
+    cores: Cores
+    changes: list[Change]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry(self.schema, self.audience)
+
+    @cached_property
+    def scorer(self) -> ProfileScorer:
+        return ProfileScorer(self.geometry, self.centroids)
+
+    @cached_property
+    def _judge(self) -> CoreJudge:
+        return CoreJudge(self.cores)
+
+    @cached_property
+    def _ids(self) -> Array:
+        return np.array([*self.ids, 0], np.uint32)  # index -1, no segment, reads the 0
+
+    def score(self, levels: Array) -> Memberships:
+        nearest = self.scorer(levels)
+        scored = Memberships.none(len(levels), self.version)
+        rows = scored.rows
+        rows["first"], rows["second"] = self._ids[nearest.which].T
+        rows["weight"] = np.rint(nearest.first_weight() * WHOLE)
+        rows["core"] = self._judge(np.ascontiguousarray(levels), nearest.which[:, 0])
+        return scored
+
+
+def score(model: Model | None, levels: Array) -> Memberships:
+    """Before the first model, everyone is in no segment of model 0."""
+    return model.score(levels) if model else Memberships.none(len(levels))
