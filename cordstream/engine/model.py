@@ -9,6 +9,7 @@ import numpy as np
 from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.knockout import CoreJudge, Cores
 from cordstream.algorithms.nearest import ProfileScorer
+from cordstream.algorithms.tiers import Tiers, TwoTiers
 from cordstream.compiled import Array
 from cordstream.schema.memberships import WHOLE, Memberships
 from cordstream.schema.topics import Schema
@@ -34,6 +35,8 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
     core_shares: list[float]
     cost: float  # on a sample of stored profiles
     cores: Cores
+    tiers: Tiers
+    publishes_tiers: bool
     changes: list[Change]
 
     @cached_property
@@ -52,6 +55,13 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
     def _ids(self) -> Array:
         return np.array([*self.ids, 0], np.uint32)  # index -1, no segment, reads the 0
 
+    @property
+    def n_tiers(self) -> int:
+        return len(self.tiers.centres)
+
+    def tiers_of(self, levels: Array) -> TwoTiers:
+        return self.tiers(self.geometry, levels)
+
     def score(self, levels: Array) -> Memberships:
         nearest = self.scorer(levels)
         scored = Memberships.none(len(levels), self.version)
@@ -59,6 +69,10 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
         rows["first"], rows["second"] = self._ids[nearest.which].T
         rows["weight"] = np.rint(nearest.first_weight() * WHOLE)
         rows["core"] = self._judge(np.ascontiguousarray(levels), nearest.which[:, 0])
+        if self.publishes_tiers:
+            tiers = self.tiers_of(levels)
+            rows["tier"], rows["next_tier"] = tiers.which.T + 1
+            rows["tier_weight"] = np.rint(tiers.first_weight * WHOLE)
         return scored
 
 

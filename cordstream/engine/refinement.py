@@ -13,6 +13,7 @@ from cordstream.algorithms.fuzzy_centroids import Fit
 from cordstream.algorithms.knockout import CoreJudge, fit_cores
 from cordstream.algorithms.nearest import ProfileScorer
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.tiers import fit_tiers
 from cordstream.compiled import Array
 from cordstream.engine.identity import identify
 from cordstream.engine.model import Model
@@ -143,6 +144,8 @@ class Refinement:
 
     def _outdated(self, last: Model) -> bool:
         """Whether a model must go even though its successor is much the same."""
+        if last.publishes_tiers != self.settings.publish_tiers:
+            return True
         points = self.snapshot.points
         users = points.masses(points.nearest(last.centroids).which[:, 0], len(last.ids))
         return bool(users.min() < (self.settings.min_segment_users or 1))
@@ -175,6 +178,8 @@ class Refinement:
             core_shares=np.divide(core, sampled, np.ones(k), where=sampled > 0).tolist(),
             cost=self._sample_cost(centroids),
             cores=cores,
+            tiers=fit_tiers(points.geometry, sample, weights),
+            publishes_tiers=self.settings.publish_tiers,
             changes=changes,
         )
 
