@@ -38,7 +38,8 @@ class Points:
         ends = np.zeros(len(levels) + 1, np.int64)
         cells, values = np.empty(size, np.uint16), np.empty(size, np.float32)
         _compress_profiles(levels, geometry.offsets, ends, cells, values)
-        return cls(geometry, SparseRows(ends, cells, values), row_weights(weights, len(levels)))
+        rows = SparseRows(ends, cells[: ends[-1]], values[: ends[-1]])
+        return cls(geometry, rows, row_weights(weights, len(levels)))
 
     def __len__(self) -> int:
         return len(self.counts)
