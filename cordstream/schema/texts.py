@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from msgspec import msgpack
 
-from cordstream.compiled import Array, kernel
+from cordstream.compiled import Array, inline, kernel
 from cordstream.compiled.ops import copy_bytes
 
 
@@ -58,11 +59,16 @@ class Texts:
         return packed
 
     def tolist(self) -> list[bytes]:
-        data, ends = self.packed().tobytes(), np.cumsum(self.sizes).tolist()
-        return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return self._unpack(0xC6)  # type: ignore[no-any-return]
 
     def strings(self) -> list[str]:
-        return list(map(bytes.decode, self.tolist()))
+        return self._unpack(0xDB)  # type: ignore[no-any-return]
+
+    def _unpack(self, tag: int) -> Any:
+        """Reading a msgpack list makes the objects faster than slicing in Python does."""
+        framed = np.empty(self.sizes.sum() + 5 * (len(self) + 1), np.uint8)
+        _frame(self.data, self.starts, self.sizes, tag, framed)
+        return msgpack.decode(framed.data)
 
 
 @kernel
@@ -71,3 +77,20 @@ def _gather(data: Array, starts: Array, sizes: Array, packed: Array) -> None:
     for i in range(len(sizes)):
         copy_bytes(packed, to, data, starts[i], sizes[i])
         to += sizes[i]
+
+
+@inline
+def _put_header(framed: Array, at: int, tag: int, size: int) -> None:
+    framed[at] = tag
+    for i in range(4):
+        framed[at + 4 - i] = size >> 8 * i & 255
+
+
+@kernel
+def _frame(data: Array, starts: Array, sizes: Array, tag: int, framed: Array) -> None:
+    _put_header(framed, 0, 0xDD, len(sizes))
+    to = 5
+    for i in range(len(sizes)):
+        _put_header(framed, to, tag, int(sizes[i]))
+        copy_bytes(framed, to + 5, data, starts[i], sizes[i])
+        to += 5 + sizes[i]

@@ -1,0 +1,318 @@
+"""The one place that knows what a valid profile message is: a msgpack parser that fills arrays.
+
+It never reads past a message's end, recurses, or trusts a length that a header claims.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cordstream.compiled import Array, inline, kernel
+from cordstream.schema.batch import ALLOW, ERASE, PROFILE, SUPPRESS
+from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.texts import Texts
+from cordstream.schema.topics import UNKNOWN, Schema
+
+
+class Fault(IntEnum):
+    NONE = 0
+    JSON = 1  # not a fault yet: the caller transcodes and tries again
+    TOO_LARGE = 2
+    MALFORMED = 3
+    NOT_A_MAP = 4
+    NO_USER = 5
+    BAD_USER = 6
+    KEY_DIFFERS = 7
+    NO_LEVELS = 8
+    BAD_LEVELS = 9
+    WRONG_LENGTH = 10
+    UNKNOWN_TOPIC = 11
+    UNKNOWN_LEVEL = 12
+    BAD_TS = 13
+    TS_AHEAD = 14
+    BAD_SUPPRESS = 15
+
+
+# What the parser found in one message. `at` is where the faulty value starts.
+PARSED = np.dtype(
+    [(name, np.int64) for name in ("id_start", "id_size", "ts", "kind", "fault", "at", "topic")]
+)
+_FIELDS = ("user", "levels", "ts", "suppress")
+_USER, _LEVELS, _TS, _SUPPRESS = range(4)
+_BROKEN, _NIL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP, _OTHER = range(8)
+
+
+class Vocabulary(NamedTuple):
+    """Words are the fields of a message, then the topics, then every topic's levels."""
+
+    data: Array
+    starts: Array
+    sizes: Array
+    slots: Array  # an open-addressed table of the topics' words, -1 where empty
+    offsets: Array  # [topic + 1]: the word of each topic's lowest level
+    numbers: Array  # [word]: what number means this level
+
+
+def make_vocabulary(schema: Schema) -> Vocabulary:
+    names, numbers = [*_FIELDS, *schema.names], [np.nan] * (len(_FIELDS) + len(schema))
+    offsets = len(names) + np.cumsum([0, *schema.sizes])
+    for topic in schema.topics:
+        for rank, level in enumerate(topic.levels):
+            names.append(level if isinstance(level, str) else "")
+            numbers.append(rank if isinstance(level, str) else level)
+    words = Texts.from_strings(names)
+    slots = np.full(4 << len(schema).bit_length(), -1)
+    for word in range(len(_FIELDS), offsets[0]):
+        slot = _hash(words.data, words.starts[word], words.sizes[word]) % len(slots)
+        while slots[slot] >= 0:
+            slot = (slot + 1) % len(slots)
+        slots[slot] = word
+    return Vocabulary(words.data, words.starts, words.sizes, slots, offsets, np.array(numbers))
+
+
+@inline
+def _hash(data: Array, start: int, size: int) -> int:
+    hashed = 0
+    for at in range(np.uint64(start), np.uint64(start + size)):
+        hashed = (hashed * 33 + int(data[at])) & 0xFFFFFFFF
+    return hashed
+
+
+@inline
+def _same(data: Array, start: int, other: Array, other_start: int, size: int) -> bool:
+    differing = 0
+    for i in range(size):
+        differing |= data[np.uint64(start + i)] ^ other[np.uint64(other_start + i)]
+    return differing == 0
+
+
+@inline
+def _is_word(words: Vocabulary, word: int, data: Array, start: int, size: int) -> bool:
+    return words.sizes[word] == size > 0 and _same(
+        data, start, words.data, words.starts[word], size
+    )  # type: ignore[no-any-return]
+
+
+@kernel
+def _wide_header(data: Array, at: int, end: int) -> tuple[int, int, float, int]:
+    """`_header` for the types from 0xC0 to 0xDF, whose length or value follows the first byte."""
+    tag = int(data[at])
+    if tag <= 0xC3:
+        return (_NIL, _BROKEN, _BOOL, _BOOL)[tag - 0xC0], 0, float(tag & 1), at + 1
+    if 0xD4 <= tag <= 0xD8:
+        return _OTHER, 1 + (1 << (tag - 0xD4)), 0.0, at + 1
+    width = (1, 2, 4, 1, 2, 4, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4)[
+        tag - 0xC4
+    ]
+    after, bits = at + 1 + width, np.uint64(0)
+    if after > end:
+        return _BROKEN, 0, 0.0, end
+    for i in range(at + 1, after):
+        bits = bits << np.uint64(8) | np.uint64(data[i])
+    if tag <= 0xC9:  # bytes, or an extension with its type byte
+        return _OTHER, int(np.int64(bits)) + (tag >= 0xC7), 0.0, after
+    if tag == 0xCA:
+        return _NUMBER, 0, float(np.uint32(bits).view(np.float32)), after
+    if tag == 0xCB:
+        return _NUMBER, 0, float(np.uint64(bits).view(np.float64)), after
+    if tag <= 0xCF:
+        return _NUMBER, 0, float(bits), after
+    if tag <= 0xD3:
+        return _NUMBER, 0, float(np.int64(bits) << (64 - 8 * width) >> (64 - 8 * width)), after
+    return _TEXT if tag <= 0xDB else _LIST if tag <= 0xDD else _MAP, int(np.int64(bits)), 0.0, after
+
+
+@inline
+def _header(data: Array, at: int, end: int) -> tuple[int, int, float, int]:
+    """A value's type, its length, its number, and where its content starts."""
+    if at >= end:
+        return _BROKEN, 0, 0.0, end
+    tag = np.int64(data[np.uint64(at)])
+    if tag < 0x80 or tag >= 0xE0:
+        return _NUMBER, 0, float(np.int8(tag)), at + 1
+    found: Any
+    if tag < 0xA0:
+        found = _MAP if tag < 0x90 else _LIST, tag & 15, 0.0, at + 1
+    elif tag < 0xC0:
+        found = _TEXT, tag & 31, 0.0, at + 1
+    else:
+        found = _wide_header(data, at, end)
+    return found if found[3] + found[1] <= end else (_BROKEN, 0, 0.0, end)
+
+
+@kernel
+def _skip(data: Array, at: int, end: int) -> int:
+    """Where the value at `at` ends, or -1 if it is broken."""
+    pending = 1
+    while pending:
+        kind, size, _, at = _header(data, at, end)
+        if kind == _BROKEN:
+            return -1
+        pending += (size if kind == _LIST else 2 * size if kind == _MAP else 0) - 1
+        at += size if kind in (_TEXT, _OTHER) else 0
+    return at
+
+
+@inline
+def _rank(words: Vocabulary, topic: int, data: Array, at: int, end: int) -> tuple[int, int]:
+    """A level's rank, or -1; and where it ends."""
+    kind, size, number, at = _header(data, at, end)
+    first, count = words.offsets[topic], words.offsets[topic + 1] - words.offsets[topic]
+    if kind == _NIL:
+        return UNKNOWN, at
+    if kind == _NUMBER and 0 <= number < count and words.numbers[first + int(number)] == number:
+        return int(number), at
+    for rank in range(count):
+        if kind == _NUMBER and words.numbers[first + rank] == number:
+            return rank, at
+        if kind == _TEXT and _is_word(words, first + rank, data, at, size):
+            return rank, at + size
+    return -1, at
+
+
+@inline
+def _topic(words: Vocabulary, data: Array, start: int, size: int) -> int:
+    slot = _hash(data, start, size) & (len(words.slots) - 1)
+    while words.slots[slot] >= 0 and not _is_word(words, words.slots[slot], data, start, size):
+        slot = (slot + 1) & (len(words.slots) - 1)
+    return int(words.slots[slot]) - len(_FIELDS)
+
+
+@inline
+def _levels(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, found: Any) -> int:
+    """Fill `ranks`, and return where the levels end; or note a fault and return -1."""
+    found["at"], found["fault"] = at, Fault.BAD_LEVELS.value
+    shape, count, _, at = _header(data, at, end)
+    if shape == _LIST and count != len(ranks):
+        found["fault"] = Fault.WRONG_LENGTH.value
+        return -1
+    if shape not in (_LIST, _MAP):
+        return -1
+    for topic in range(len(ranks) if shape == _MAP else 0):
+        ranks[topic] = 0
+    for item in range(count):
+        topic = item
+        if shape == _MAP:
+            kind, size, _, start = _header(data, at, end)
+            topic = _topic(words, data, start, size) if kind == _TEXT else -1
+            if topic < 0:
+                found["at"], found["fault"] = at, Fault.UNKNOWN_TOPIC.value
+                return -1
+            at = start + size
+        rank, after = _rank(words, topic, data, at, end)
+        if rank < 0:
+            found["at"], found["topic"], found["fault"] = at, topic, Fault.UNKNOWN_LEVEL.value
+            return -1
+        ranks[topic], at = rank, after
+    return at
+
+
+@inline
+def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, found: Any) -> int:
+    shape, count, _, at = _header(data, at, end)
+    if shape != _MAP:
+        return Fault.NOT_A_MAP.value
+    has_levels = False
+    for _ in range(count):  # type: ignore[assignment]
+        kind, size, _, start = _header(data, at, end)
+        field = -1
+        for word in range(len(_FIELDS) if kind == _TEXT else 0):
+            field = word if _is_word(words, word, data, start, size) else field
+        found["at"] = at = start + size if kind == _TEXT else _skip(data, at, end)
+        if at < 0:
+            return Fault.MALFORMED.value
+        if field == _LEVELS:
+            at, has_levels = _levels(words, data, at, end, ranks, found), True
+            if at < 0:
+                return int(found["fault"])
+            continue
+        kind, size, number, start = _header(data, at, end)
+        if field < 0 or kind == _NIL:
+            at = _skip(data, at, end)
+            if at < 0:
+                return Fault.MALFORMED.value
+        elif field == _USER:
+            if kind != _TEXT:
+                return Fault.BAD_USER.value
+            found["id_start"], found["id_size"], at = start, size, start + size
+        elif field == _TS:
+            if kind != _NUMBER or not 0 <= number < 2.0**62:
+                return Fault.BAD_TS.value
+            found["ts"], at = int(number), start
+        elif kind == _BOOL:
+            found["kind"], at = SUPPRESS if number else ALLOW, start
+        else:
+            return Fault.BAD_SUPPRESS.value
+    if at != end:
+        return Fault.MALFORMED.value
+    if found["kind"] != PROFILE:
+        return Fault.BAD_SUPPRESS.value if has_levels else Fault.NONE.value
+    return Fault.NONE.value if has_levels else Fault.NO_LEVELS.value
+
+
+@inline
+def _is_utf8(data: Array, at: int, end: int) -> bool:
+    every = 0
+    for i in range(np.uint64(at), np.uint64(end)):
+        every |= data[i]
+    while every >= 0x80 and at < end:
+        lead = int(data[at])
+        more = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if 0x80 <= lead < 0xC2 or lead > 0xF4 or at + more >= end:
+            return False
+        # The second byte's range rules out overlong forms, surrogates and points past U+10FFFF.
+        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for i in range(at + 1, at + 1 + more):
+            if not low <= data[i] <= high:
+                return False
+            low, high = 0x80, 0xBF
+        at += 1 + more
+    return True
+
+
+@inline
+def _identify(data: Array, key_start: int, key_size: int, found: Any) -> int:
+    start, size = found["id_start"], found["id_size"]
+    if size < 0 and not key_size:
+        return Fault.NO_USER.value
+    if size < 0:
+        found["id_start"], found["id_size"] = start, size = key_start, key_size
+    elif key_size and not (size == key_size and _same(data, start, data, key_start, size)):
+        return Fault.KEY_DIFFERS.value
+    valid = 0 < size <= MAX_ID_BYTES and _is_utf8(data, start, start + size)
+    return Fault.NONE.value if valid else Fault.BAD_USER.value
+
+
+@kernel
+def parse(
+    words: Vocabulary,
+    data: Array,
+    starts: Array,
+    sizes: Array,
+    sent: Array,
+    now_ms: int,
+    levels: Array,
+    parsed: Array,
+) -> None:
+    """The texts are all the values and then all the keys. A value of size -1 is a tombstone."""
+    count = len(parsed)
+    for i in range(count):
+        found, start, end = parsed[i], starts[i], starts[i] + sizes[i]
+        found["id_size"], found["ts"], found["kind"], fault = -1, sent[i], PROFILE, 0
+        if sizes[i] < 0:
+            found["kind"], found["ts"] = ERASE, min(sent[i], now_ms)
+        elif sizes[i] > MAX_MESSAGE_BYTES:
+            fault = Fault.TOO_LARGE.value
+        elif sizes[i] and data[start] in (0x7B, 0x5B, 0x20, 0x09, 0x0A, 0x0D, 0xEF):
+            fault = Fault.JSON.value  # a brace, a bracket, white space or a byte-order mark
+        else:
+            fault = _message(words, data, start, end, levels[i], found)
+            if fault and _skip(data, start, end) != end:
+                fault = Fault.MALFORMED.value
+        if not fault:
+            fault = _identify(data, starts[count + i], sizes[count + i], found)
+        if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
+            fault = Fault.TS_AHEAD.value
+        found["fault"] = fault

@@ -1,0 +1,143 @@
+"""Profile messages to batches and back."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgpack
+import msgspec
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.schema.batch import ProfileBatch, Rejection
+from cordstream.schema.errors import shorten, suggest
+from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.texts import Texts
+from cordstream.schema.topics import UNKNOWN, Schema
+from cordstream.wire.parser import PARSED, Fault, make_vocabulary, parse
+
+Format = Literal["msgpack", "json"]
+Decoded = tuple[ProfileBatch, list[Rejection]]
+
+# No reason quotes a user id, since reasons are logged.
+_REASONS = {
+    Fault.TOO_LARGE: f"the message is over {MAX_MESSAGE_BYTES:,} bytes",
+    Fault.MALFORMED: "the message is neither msgpack nor JSON, or is cut short",
+    Fault.NOT_A_MAP: "the message must be a map with `user` and `levels`",
+    Fault.NO_USER: "no user id: set `user`, or the record's key",
+    Fault.BAD_USER: f"a user id must be text: valid Unicode, 1 to {MAX_ID_BYTES} bytes long",
+    Fault.KEY_DIFFERS: "the record's key and `user` differ",
+    Fault.NO_LEVELS: "`levels` is missing",
+    Fault.BAD_LEVELS: "`levels` must be a map of topics, or a list",
+    Fault.BAD_TS: "`ts` must be a number of milliseconds since 1970",
+    Fault.TS_AHEAD: "`ts` is more than a day ahead",
+    Fault.BAD_SUPPRESS: "`suppress` must be true or false, and come without `levels`",
+}
+_SUGGESTIONS = 20  # per batch: each compares a name with every topic
+
+
+class ProfileDecoder:
+    """Reads msgpack and JSON messages alike. A rejection's place is its message's index.
+
+    >>> decoder = ProfileDecoder(Schema.uniform(["news", "sports"], ["no", "yes"]))
+    >>> batch, rejected = decoder.decode([b'{"levels": {"sports": "yes"}}', b"[]"], 0, [b"u1", None])
+    >>> batch.ids.strings(), batch.levels.tolist(), rejected[0].place
+    (['u1'], [[0, 1]], 1)
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._words = make_vocabulary(schema)
+
+    def decode(
+        self,
+        values: Sequence[bytes | None],
+        now_ms: int,
+        keys: Sequence[bytes | None] | None = None,
+        sent: Array | None = None,
+    ) -> Decoded:
+        """`sent` are the Kafka records' timestamps, negative where there is none."""
+        sent = np.full(len(values), now_ms) if sent is None else np.where(sent < 0, now_ms, sent)
+        keys = [b""] * len(values) if keys is None else keys
+        texts, levels, parsed = self._parse(values, keys, sent, now_ms)
+        reasons: dict[int, str] = {}
+        if json := np.flatnonzero(parsed["fault"] == Fault.JSON).tolist():
+            values = _transcode(values, json, reasons)
+            texts, levels, parsed = self._parse(values, keys, sent, now_ms)
+        ids = Texts(texts.data, parsed["id_start"].copy(), parsed["id_size"].copy())
+        batch = ProfileBatch(
+            ids, levels, parsed["ts"].copy(), sent, parsed["kind"].astype(np.uint8)
+        )
+        faulty = np.flatnonzero(parsed["fault"]).tolist()
+        rejections = [
+            Rejection(i, reasons.get(i) or self._reason(texts, i, parsed[i], count < _SUGGESTIONS))
+            for count, i in enumerate(faulty)
+        ]
+        return batch[parsed["fault"] == 0] if faulty else batch, rejections
+
+    def decode_json_lines(self, lines: Sequence[bytes], now_ms: int) -> Decoded:
+        return self.decode([b" " + line for line in lines], now_ms)  # the space rules out msgpack
+
+    def _parse(
+        self, values: Sequence[Any], keys: Sequence[Any], sent: Array, now_ms: int
+    ) -> tuple[Texts, Array, Array]:
+        try:
+            texts = Texts.from_bytes([*values, *keys])
+        except TypeError:  # a tombstone or a record with no key
+            texts = Texts.from_bytes([text or b"" for text in (*values, *keys)])
+            texts.sizes[[i for i, value in enumerate(values) if value is None]] = -1
+        levels = np.zeros((len(values), len(self.schema)), np.uint8)
+        parsed = np.zeros(len(values), PARSED)
+        parse(self._words, texts.data, texts.starts, texts.sizes, sent, now_ms, levels, parsed)
+        return texts, levels, parsed
+
+    def _reason(self, texts: Texts, index: int, found: Any, suggests: bool) -> str:
+        fault = Fault(found["fault"])
+        if fault in _REASONS:
+            return _REASONS[fault]
+        unpacker = msgpack.Unpacker(
+            unicode_errors="replace", strict_map_key=False, max_buffer_size=MAX_MESSAGE_BYTES
+        )
+        unpacker.feed(texts.data[found["at"] : texts.starts[index] + texts.sizes[index]])
+        if fault == Fault.WRONG_LENGTH:
+            count = unpacker.read_array_header()
+            return f"`levels` lists {count} levels for {len(self.schema)} topics"
+        try:
+            value = unpacker.unpack()
+            shown = shorten(value)
+        except (ValueError, TypeError, RecursionError, OverflowError):
+            value, shown = None, "(unreadable)"
+        if fault == Fault.UNKNOWN_TOPIC:
+            hint = suggest(value, self.schema.names) if suggests and isinstance(value, str) else ""
+            return f"unknown topic {shown}{hint}"
+        topic = self.schema.topics[found["topic"]]
+        scale = shorten(list(topic.levels), 120)
+        return f"unknown level {shown} for topic {topic.name!r}; its levels are {scale}"
+
+
+def _transcode(
+    values: Sequence[bytes | None], json: list[int], reasons: dict[int, str]
+) -> list[bytes | None]:
+    packed: list[Any] = list(values)
+    decode, pack = msgspec.json.Decoder().decode, msgpack.Packer().pack
+    for i in json:
+        try:
+            message = decode(packed[i].removeprefix(b"\xef\xbb\xbf"))
+            packed[i] = pack(message if isinstance(message, dict) else None)
+        except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+            packed[i], reasons[i] = b"", f"not valid JSON: {error}"
+    return packed
+
+
+def encode_profiles(schema: Schema, batch: ProfileBatch, format: Format) -> list[bytes]:
+    """One message a row. A topic at its lowest level is left out."""
+    users: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    rows, columns = np.nonzero(batch.levels)
+    scales = [{**dict(enumerate(topic.levels)), UNKNOWN: None} for topic in schema.topics]
+    names, ranks = schema.names, batch.levels[rows, columns].tolist()
+    for row, topic, rank in zip(rows.tolist(), columns.tolist(), ranks, strict=True):
+        users[row][names[topic]] = scales[topic][rank]
+    encode = msgspec.json.Encoder().encode if format == "json" else msgpack.Packer().pack
+    return [
+        encode({"user": user, "levels": levels, "ts": ts})
+        for user, levels, ts in zip(batch.ids.strings(), users, batch.ts.tolist(), strict=True)
+    ]
