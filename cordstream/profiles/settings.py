@@ -1,11 +1,151 @@
 """The config sections that say how files and click events become profiles."""
 
+from itertools import pairwise
+from typing import Annotated, Literal
+
 import msgspec
+from msgspec import Meta
+
+from cordstream.schema.errors import InputError, shorten
+from cordstream.schema.units import Duration, Secret
+
+FileFormat = Literal["csv", "jsonl", "parquet", "xlsx", "sqlite", "seq", "log", "snowplow"]
+Preset = Literal["segment", "rudderstack", "snowplow", "log"]
+Field = str | tuple[str, ...]
+Edges = tuple[Annotated[int, Meta(ge=1, le=10**7)], ...]
+
+MIN_KEY_CHARS = 16
 
 
 class InputSettings(msgspec.Struct, frozen=True, kw_only=True):
-    """`[input]`: how to read a file."""
+    """`[input]`: how to read a file. What is not set is taken from the file itself."""
+
+    format: Annotated[FileFormat | None, Meta(description="`csv` covers any delimiter.")] = None
+    layout: Annotated[
+        Literal["wide", "long", "events"] | None,
+        Meta(description="A row is a user, a user's level in one topic, or a click."),
+    ] = None
+    encoding: Annotated[str, Meta(description="Of a text file, such as `cp1252`.")] = "utf-8"
+    delimiter: Annotated[
+        Annotated[str, Meta(pattern=r"^[\t !#-/:-@^|~]\Z")] | None,
+        Meta(description="The character between cells."),
+    ] = None
+    skip_rows: Annotated[
+        Annotated[int, Meta(ge=0, le=100)] | None, Meta(description="Rows above the header.")
+    ] = None
+    header_rows: Annotated[
+        Annotated[int, Meta(ge=0, le=2)] | None,
+        Meta(description="With 0, the columns are `column_1`, `column_2` and so on."),
+    ] = None
+    table: Annotated[str | None, Meta(description="The SQLite table, or the xlsx sheet.")] = None
+    id: Annotated[
+        str | bool | None, Meta(description="The column of user ids; `false` numbers the rows.")
+    ] = None
+    topic: Annotated[str | None, Meta(description="A long table's column of topics.")] = None
+    level: Annotated[str | None, Meta(description="A long table's column of levels.")] = None
+    absent: Annotated[
+        Literal["lowest", "unknown"], Meta(description="A level for which a long table has no row.")
+    ] = "lowest"
+    unknown: Annotated[
+        tuple[str, ...], Meta(description="Cells that mean unknown, besides the usual ones.")
+    ] = ()
+    scores: Annotated[
+        bool | tuple[str, ...] | None,
+        Meta(description="The topics whose cells are scores from 0 to 1; `true` for all."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.id is True:
+            raise InputError("id must be a column's name, or false")
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(f"unknown encoding {shorten(self.encoding)}") from None
 
 
 class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
-    """`[events]`: how clicks are counted and cut into levels."""
+    """`[events]`: how clicks are counted and cut into levels.
+
+    A field is a column or a dotted path, a list of them (the first that is filled is taken), or
+    a template such as `{year}-{month}-{day}`.
+    """
+
+    preset: Annotated[
+        Preset | None, Meta(description="Names the fields; `log` is for access logs.")
+    ] = None
+    user: Annotated[Field | None, Meta(description="The field that identifies the user.")] = None
+    topic: Annotated[Field | None, Meta(description="The field that names a topic.")] = None
+    url: Annotated[Field | None, Meta(description="The field with the page's URL or path.")] = None
+    id: Annotated[Field | None, Meta(description="The field that tells a repeated event.")] = None
+    time: Annotated[Field | None, Meta(description="The field with the event's time.")] = None
+    time_format: Annotated[
+        str | None,
+        Meta(description="`s`, `ms` or a strptime format. Default: ISO 8601, or Unix time."),
+    ] = None
+    type: Annotated[Field | None, Meta(description="The field with the kind of event.")] = None
+    types: Annotated[tuple[str, ...] | None, Meta(description="The kinds that count.")] = None
+    agent: Annotated[Field | None, Meta(description="The field with the user agent.")] = None
+    keep_robots: Annotated[bool, Meta(description="Count known crawlers too.")] = False
+    rules: Annotated[
+        dict[str, str],
+        Meta(description='URL patterns and their topics; the first match wins, and "" drops.'),
+    ] = {}
+    half_life: Annotated[
+        Duration | None, Meta(description="A view counts half after this long. Default: no decay.")
+    ] = None
+    dwell: Annotated[Field | None, Meta(description="The field with seconds on the page.")] = None
+    dwell_per_view: Annotated[
+        Duration, Meta(description="The dwell time that is worth one more view.")
+    ] = Duration(60)
+    edges: Annotated[
+        Edges | dict[str, Edges] | None,
+        Meta(description="Views at which levels start, or a table by topic. Default: 1, 2, 4…"),
+    ] = None
+    quantiles: Annotated[
+        tuple[Annotated[float, Meta(gt=0, lt=1)], ...] | None,
+        Meta(description="Files only: the edges after 1, as shares of each topic's readers."),
+    ] = None
+    remember: Annotated[
+        int, Meta(ge=1, le=1024, description="Event ids kept per user to catch repeats.")
+    ] = 32
+    pseudonymise: Annotated[
+        bool | None, Meta(description="Replace user ids by a keyed hash. Default: in logs only.")
+    ] = None
+    key: Annotated[Secret | None, Meta(description="For that hash. Never change it.")] = None
+    visit_gap: Annotated[Duration, Meta(description="The idle time that ends a visit.")] = Duration(
+        1800
+    )
+    per_visit: Annotated[bool, Meta(description="Files only: each visit is a user.")] = False
+    max_visit: Annotated[Duration | None, Meta(description="Files only: drop longer ones.")] = None
+    min_visit_views: Annotated[
+        int, Meta(ge=1, description="Files only: drop visits with fewer views.")
+    ] = 1
+    min_page_views: Annotated[
+        int, Meta(ge=1, description="Files only: drop pages with fewer views.")
+    ] = 1
+    dwell_from_gaps: Annotated[
+        bool, Meta(description="Files only: dwell is the time to the visit's next view.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        lists = self.edges.values() if isinstance(self.edges, dict) else [self.edges or ()]
+        for values in (*lists, self.quantiles or ()):
+            if any(low >= high for low, high in pairwise(values)):
+                raise InputError(f"edges and quantiles must rise, unlike {list(values)}")
+        if self.edges is not None and self.quantiles is not None:
+            raise InputError("set edges or quantiles, not both")
+        if self.dwell and self.dwell_from_gaps:
+            raise InputError("set dwell or dwell_from_gaps, not both")
+        if self.key and len(self.key.reveal()) < MIN_KEY_CHARS:
+            raise InputError(f"key needs {MIN_KEY_CHARS} random characters or more")
+
+    def visit_keys(self) -> list[str]:
+        """The keys that are set and that need all the views at once."""
+        used = {
+            "per_visit": self.per_visit,
+            "max_visit": self.max_visit is not None,
+            "min_visit_views": self.min_visit_views > 1,
+            "min_page_views": self.min_page_views > 1,
+            "dwell_from_gaps": self.dwell_from_gaps,
+        }
+        return [key for key, is_set in used.items() if is_set]

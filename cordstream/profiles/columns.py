@@ -1,0 +1,123 @@
+"""Rows in bulk, as Arrow columns: what every reader of tables and events produces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cordstream.compiled import Array
+from cordstream.schema.batch import Rejection
+from cordstream.schema.limits import MAX_ID_BYTES
+from cordstream.schema.texts import Texts
+
+Column: TypeAlias = Any  # a pyarrow.Array of strings, numbers or times; pyarrow has no stubs
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Some rows, each with its place in the input, and those among them that were unreadable."""
+
+    columns: dict[str, Column]
+    places: Array  # int64, rising
+    rejections: list[Rejection] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def where(self, kept: Array) -> "Chunk":
+        if kept.all():
+            return self
+        columns = {name: column.filter(kept) for name, column in self.columns.items()}
+        return Chunk(columns, self.places[kept], self.rejections)
+
+
+class Sieve:
+    """Tracks which rows of a chunk are still good. A row is rejected for its first fault."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.good = np.ones(len(chunk), bool)
+        self.rejections = list(chunk.rejections)
+        self._places = chunk.places
+
+    def reject(self, bad: Array, reason: str | Callable[[int], str]) -> None:
+        """`reason` may be a function of the row."""
+        for row in np.flatnonzero(bad & self.good).tolist():
+            why = reason if isinstance(reason, str) else reason(row)
+            self.rejections.append(Rejection(int(self._places[row]), why))
+            self.good[row] = False
+
+    def drop(self, unwanted: Array) -> int:
+        """Leave out rows that are no fault, and say how many."""
+        count = int(np.count_nonzero(unwanted & self.good))
+        self.good &= ~unwanted
+        return count
+
+    def ids(self, column: Column) -> Texts:
+        """The user ids of all rows, rejecting those that cannot be one."""
+        ids = texts(trimmed(column))
+        self.reject(ids.sizes == 0, "no user id")
+        self.reject(ids.sizes > MAX_ID_BYTES, f"the user id is over {MAX_ID_BYTES} bytes")
+        return ids
+
+
+def as_text(column: Column) -> Column:
+    """Strings without nulls."""
+    column = column.cast(pa.string())
+    return column.fill_null("") if column.null_count else column
+
+
+def trimmed(column: Column) -> Column:
+    return pc.utf8_trim_whitespace(as_text(column))
+
+
+def flags(column: Column) -> Array:
+    return np.asarray(column.to_numpy(zero_copy_only=False), bool)
+
+
+def distinct(column: Column) -> tuple[Column, Array]:
+    """The different cells as strings, and for each row which of them it holds."""
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    return as_text(encoded.dictionary), encoded.indices.to_numpy()
+
+
+def mapped(column: Column, function: Callable[[str], Any], dtype: type) -> Array:
+    """`function` of each cell's text, called once for each different one."""
+    cells, which = distinct(column)
+    return np.fromiter(map(function, cells.to_pylist()), dtype, len(cells)).take(which)
+
+
+def texts(strings: Column) -> Texts:
+    """A view of a column of strings that has no nulls."""
+    if not len(strings):
+        return Texts.from_bytes([])
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset).astype(np.int64)
+    buffer = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    return Texts(buffer, bounds[:-1], np.diff(bounds))
+
+
+def from_values(values: Sequence[Any]) -> Column:
+    """A column of Python values. Unless all are text or all are integers, they become text."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if kinds == {int}:
+            return pa.array(values, pa.int64())
+        if kinds <= {str}:
+            return pa.array(values, pa.string())
+    except OverflowError:
+        pass
+    return pa.array(list(map(cell_text, values)), pa.string())
+
+
+def cell_text(value: Any) -> str:
+    """A typed cell as a CSV file would spell it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else str(value)

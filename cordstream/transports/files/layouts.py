@@ -1,0 +1,59 @@
+"""Opening a table, and telling what its rows are."""
+
+import pyarrow.compute as pc
+
+from cordstream.profiles.columns import trimmed
+from cordstream.profiles.settings import FileFormat
+from cordstream.profiles.words import column_for
+from cordstream.transports.files.clicks import ClickSource
+from cordstream.transports.files.containers import ParquetTable, SheetTable, SqliteTable
+from cordstream.transports.files.delimited import DelimitedTable
+from cordstream.transports.files.levels import LongSource, WideSource, long_columns
+from cordstream.transports.files.lines import JsonTable, LogTable, SnowplowTable
+from cordstream.transports.files.source import Request, Source
+from cordstream.transports.files.table import Table
+
+_TABLES: dict[str, type[Table]] = {
+    "csv": DelimitedTable,
+    "jsonl": JsonTable,
+    "parquet": ParquetTable,
+    "xlsx": SheetTable,
+    "sqlite": SqliteTable,
+    "log": LogTable,
+    "snowplow": SnowplowTable,
+}
+
+
+def open_table(request: Request, kind: FileFormat) -> Source:
+    table = _TABLES[kind](request.file, request.config.input)
+    layout = table.settings.layout or _layout(request, table)
+    if layout == "events":
+        return ClickSource(request, table)
+    return LongSource(request, table) if layout == "long" else WideSource(request, table)
+
+
+def _layout(request: Request, table: Table) -> str:
+    if table.preset:
+        return "events"
+    if table.settings.topic or table.settings.level:
+        return "long"
+    topics = request.schema.names if request.schema else []
+    present = sum(table.known.find(name) is not None for name in topics)
+    if topics and present == len(topics):
+        return "wide"
+    if request.config.events:
+        return "events"
+    user, topic, level = long_columns(table).values()
+    url, time = column_for("url", table.names), column_for("time", table.names)
+    if 2 * present > len(topics) or not user or not (topic or url):
+        return "wide"
+    # A survey may have a column named "category", but it has one row for each user.
+    named = len({user, topic, level, url, time, column_for("id", table.names)} - {None})
+    if named == len(table.names) or (url and time) or _repeats(table, user):
+        return "long" if topic and level and not url else "events"
+    return "wide"
+
+
+def _repeats(table: Table, name: str) -> bool:
+    cells = trimmed(table.sample.columns[name])
+    return bool(pc.count_distinct(cells).as_py() < 0.9 * len(cells))
