@@ -1,0 +1,109 @@
+"""All that is decided for the whole audience: the checkpoint, the names and the history."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from cordstream.engine.model import Change, Model
+from cordstream.engine.refinement import Checkpoint, Outcome
+from cordstream.schema.errors import InputError
+from cordstream.schema.limits import MAX_NAME_CHARS
+from cordstream.schema.topics import Schema
+
+KEPT_MODELS = 20
+_KEPT_EVENTS, _KEPT_SIZES = 2000, 120
+
+
+class Event(msgspec.Struct, frozen=True):
+    """A step of lineage, with the model that took it."""
+
+    model: int
+    at_ms: int
+    kind: str
+    segment: int
+    other: int | None
+    name: str
+
+
+class Sizes(msgspec.Struct, frozen=True):
+    at_ms: int
+    users: dict[int, int]
+
+
+class Catalogue(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    version: int = 0  # of the model in use
+    schema: Schema | None = None  # that the checkpoint is over
+    checkpoint: Checkpoint = msgspec.field(default_factory=Checkpoint)
+    verdict: str = ""  # of the latest refinement
+    names: dict[int, str] = {}  # an operator's, by segment
+    lineage: list[Event] = []
+    sizes: list[Sizes] = []
+
+    def name(self, model: Model, segment: int) -> str:
+        return self.names.get(segment) or model.names[model.ids.index(segment)]
+
+
+class Decision(NamedTuple):
+    catalogue: Catalogue
+    model: Model | None = None  # a new one
+
+
+def refined(
+    catalogue: Catalogue, last: Model | None, outcome: Outcome, users: dict[int, int]
+) -> Decision:
+    """Record a refinement. `users` are the present counts, which a new model's replace."""
+    if model := outcome.model:
+        users = dict(zip(model.ids, model.users, strict=True))
+    sizes = [*catalogue.sizes, Sizes(outcome.checkpoint.refined_ms, users)][-_KEPT_SIZES:]
+    after = replace(catalogue, checkpoint=outcome.checkpoint, verdict=outcome.verdict, sizes=sizes)
+    return _adopt(after, last, model) if model else Decision(after)
+
+
+def renamed(catalogue: Catalogue, model: Model, segment: int, name: str | None) -> Decision:
+    """None gives the automatic name back."""
+    if segment not in model.ids:
+        raise LookupError(f"model {model.version} has no segment {segment}")
+    names = {other: kept for other, kept in catalogue.names.items() if other != segment}
+    if name is not None:
+        if not (name.strip() and len(name) <= MAX_NAME_CHARS and name.isprintable()):
+            raise InputError(f"a name needs 1 to {MAX_NAME_CHARS} printable characters")
+        names[segment] = name.strip()
+    return Decision(replace(catalogue, names=names))
+
+
+def pinned(catalogue: Catalogue, last: Model, wanted: Model, now_ms: int) -> Decision:
+    """Hold on to a model. An older one returns under a new version, so versions only rise."""
+    checkpoint = replace(catalogue.checkpoint, control="pinned", centroids=wanted.centroids)
+    after = replace(catalogue, checkpoint=checkpoint)
+    if wanted.version == last.version:
+        return Decision(after)
+    changes = [Change("return", segment) for segment in wanted.ids if segment not in last.ids]
+    changes += [Change("retirement", segment) for segment in last.ids if segment not in wanted.ids]
+    model = replace(wanted, version=last.version + 1, created_ms=now_ms, changes=changes)
+    return _adopt(after, last, model)
+
+
+def unpinned(catalogue: Catalogue) -> Decision:
+    checkpoint = replace(catalogue.checkpoint, control="automatic", cold_cost=0)
+    return Decision(replace(catalogue, checkpoint=checkpoint))
+
+
+def seeded(model: Model, checkpoint: Checkpoint) -> Decision:
+    """The catalogue of a state whose first model was fitted elsewhere."""
+    births = replace(model, changes=[Change("birth", segment) for segment in model.ids])
+    return _adopt(Catalogue(checkpoint=checkpoint, verdict="published"), None, births)
+
+
+def _adopt(catalogue: Catalogue, last: Model | None, model: Model) -> Decision:
+    events = []
+    for change in model.changes:
+        owner = model if change.segment in model.ids or last is None else last
+        name = catalogue.name(owner, change.segment)
+        events.append(
+            Event(model.version, model.created_ms, change.kind, change.segment, change.other, name)
+        )
+    lineage = [*catalogue.lineage, *events][-_KEPT_EVENTS:]
+    return Decision(
+        replace(catalogue, version=model.version, schema=model.schema, lineage=lineage), model
+    )

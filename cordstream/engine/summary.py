@@ -1,0 +1,90 @@
+"""The CF-tree of a worker's users, and a count of them by segment, kept in step with the store."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from cordstream.algorithms.cf_tree import Tree
+from cordstream.algorithms.geometry import Geometry
+from cordstream.compiled import Array
+from cordstream.engine.settings import SummarySettings
+from cordstream.schema.topics import Schema
+
+
+class SavedSummary(msgspec.Struct, kw_only=True, eq=False):
+    capacity: int
+    tree: dict[str, Array]
+    shards: set[int]
+    turnover: int
+
+
+class Summary:
+    """Holds the users of `shards`. Another shard's users join when it is next folded."""
+
+    def __init__(
+        self, schema: Schema, settings: SummarySettings, saved: SavedSummary | None = None
+    ) -> None:
+        self._geometry, self._settings = Geometry(schema), settings
+        self.rebuilds = self.renewals = 0
+        self._start(settings.expected_users)
+        if saved and saved.capacity == self.tree.capacity:
+            self.tree.load(saved.tree)
+            self.shards, self._turnover = saved.shards, saved.turnover
+
+    def _start(self, expected_users: float) -> None:
+        limits = self._settings.max_entries, self._settings.memory
+        self.tree = Tree(self._geometry, *limits, expected_users=expected_users)
+        self.shards: set[int] = set()
+        self._turnover = 0  # profiles retracted from this tree
+
+    def renew(self) -> None:
+        """Start again at radius 0. Every shard must then be folded."""
+        users = self.tree.users
+        del self.tree  # first, so that the cap holds
+        self._start(max(users, self._settings.expected_users))
+        self.renewals += 1
+
+    @property
+    def outgrown(self) -> bool:
+        """Whether the radius was set by users who have since changed or left."""
+        tree = self.tree
+        if tree.radius == 0 or self._turnover < max(tree.users / 4, 1):
+            return False
+        return len(tree.live) < tree.capacity / 4 or self._turnover > 4 * tree.users or tree.worn
+
+    def retract(self, records: Array) -> None:
+        self.tree.retract(records["levels"], records["entry"])
+        self._turnover += len(records)
+
+    def absorb(self, records: Array) -> Array:
+        handles = self.tree.absorb(records["levels"])
+        self.rebuilds += len(self.tree.radii)
+        self.tree.radii.clear()
+        return handles
+
+    def saved(self) -> SavedSummary:
+        return SavedSummary(
+            capacity=self.tree.capacity,
+            tree=self.tree.dump(),
+            shards=self.shards,
+            turnover=self._turnover,
+        )
+
+
+def restore_tree(schema: Schema, saved: SavedSummary | None) -> Tree:
+    """A saved tree at the size that it had, whatever the settings are now."""
+    if saved is None:
+        return Summary(schema, SummarySettings()).tree
+    tree = Tree(Geometry(schema), saved.capacity)
+    tree.load(saved.tree)
+    return tree
+
+
+def recount(counts: dict[int, int], left: Array, joined: Array) -> dict[int, int]:
+    """One home's census, after some records replace others."""
+    tally = Counter(counts)
+    for records, sign in ((left, -1), (joined, 1)):
+        segments, users = np.unique(records["published"]["first"], return_counts=True)
+        tally.update(dict(zip(segments.tolist(), (sign * users).tolist(), strict=True)))
+    return {segment: users for segment, users in tally.items() if users}

@@ -1,0 +1,45 @@
+"""What stored users need over time: publishing again under a new model, and expiry."""
+
+from typing import Any
+
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.schema.memberships import WHOLE
+
+LONGEST_STOP_MS = 7 * 24 * 3600 * 1000
+"""A longer gap between two runs cannot be told from a jump of the clock."""
+
+
+def moved(published: Array, now: Array, tolerance: float) -> Array:
+    """Who must be published again. The measure is what was last sent, so drift cannot add up."""
+    differs: Any = np.zeros(len(now), bool)
+    for field in ("first", "second", "core", "tier", "next_tier"):
+        differs |= published[field] != now[field]
+    for field in ("weight", "tier_weight"):
+        differs |= np.abs(published[field].astype(np.int32) - now[field]) > tolerance * WHOLE
+    return np.asarray(differs)
+
+
+def expired(records: Array, now_ms: int, expire_after: float | None) -> Array:
+    cutoff = -1 if expire_after is None else now_ms / 1000 - expire_after
+    return np.asarray(records["received"] <= cutoff)
+
+
+class ClockGuard:
+    """Tells whether the wall clock has jumped ahead, by comparing it with a steady one."""
+
+    def __init__(self, trusted_ms: int, jumped: bool, now_ms: int, steady: float) -> None:
+        doubted = jumped or (trusted_ms and now_ms - trusted_ms > LONGEST_STOP_MS)
+        self.trust(trusted_ms if doubted else now_ms, steady)
+
+    def trust(self, now_ms: int, steady: float) -> None:
+        self._offset_ms = now_ms - 1000 * steady
+
+    def jumped(self, now_ms: int, steady: float, expire_after: float) -> bool:
+        """A jump counts once it is a tenth of `expire_after`, within a minute to an hour."""
+        ahead_ms = now_ms - 1000 * steady - self._offset_ms
+        if ahead_ms > 1000 * min(max(expire_after / 10, 60), 3600):
+            return True
+        self.trust(now_ms, steady)
+        return False

@@ -1,0 +1,128 @@
+"""What is kept of each user: one fixed-size record, and their id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.engine.keys import IDENTITY, KeyIndex, identities, identities_of
+from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.schema.limits import MAX_AHEAD_MS
+from cordstream.schema.memberships import MEMBERSHIP
+from cordstream.schema.texts import Texts
+from cordstream.schema.topics import Schema
+
+EXPIRED = 4
+"""A record's `kind` is one of a batch's, or this: a removal that leaves no trace."""
+
+
+@dataclass(frozen=True, slots=True)
+class Users:
+    records: Array
+    ids: Texts
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, chosen: Array | slice) -> "Users":
+        if isinstance(chosen, slice):
+            return Users(self.records[chosen], self.ids[chosen])
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Users(self.records.take(rows), self.ids[rows])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Users"]) -> Self:
+        # NumPy would copy structured records one field at a time.
+        raw = np.concatenate([part.records.view(np.uint8) for part in parts])
+        return cls(raw.view(parts[0].records.dtype), Texts.concatenate([p.ids for p in parts]))
+
+    @property
+    def levels(self) -> Array:
+        return np.ascontiguousarray(self.records["levels"])
+
+    @property
+    def identities(self) -> Array:
+        return identities_of(self.records)
+
+    def where(self, wanted: Array) -> "Users":
+        """`self[wanted]`, with no copy if all are."""
+        return self if wanted.all() else self[wanted]
+
+    def profiles(self) -> "Users":
+        """Without the records of erasures."""
+        return self.where(self.records["kind"] == PROFILE)
+
+    def latest(self) -> "Users":
+        """Each user's last record."""
+        keys = self.identities
+        return self.where(KeyIndex.of_rows(keys).get(keys) == np.arange(len(keys)))
+
+    def anonymous(self) -> "Users":
+        """As they may be stored: of an erased user only the identity and the time remain."""
+        gone = self.records["kind"] != PROFILE
+        if not gone.any():
+            return self
+        records, blank = self.records.copy(), np.zeros(np.count_nonzero(gone), self.records.dtype)
+        for field in ("key", "check", "ts", "kind"):
+            blank[field] = records[field][gone]
+        records[gone] = blank
+        return Users(records, Texts(self.ids.data, self.ids.starts, self.ids.sizes * ~gone))
+
+
+class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
+    """What is fixed for the life of a record. Changing any of it rewrites them all."""
+
+    schema: Schema
+    secret: bytes
+    homes: int = 1
+    counters: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # the dtype of click counters
+
+    def __repr__(self) -> str:
+        return f"Layout({len(self.schema)} topics, {self.homes} homes)"
+
+    @cached_property
+    def dtype(self) -> np.dtype[np.void]:
+        return np.dtype(
+            [
+                *IDENTITY.descr,
+                ("ts", "<i8"),
+                ("lead", "<u4"),  # how far `ts` was ahead of the message's own time, in ms
+                ("received", "<u4"),  # seconds, rounded up
+                ("entry", "<i4"),  # the summary's handle; it means nothing in the journal
+                ("id_size", "<u2"),
+                ("kind", "u1"),
+                ("published", MEMBERSHIP),
+                ("levels", "u1", (len(self.schema),)),
+                ("counters", list(self.counters)),
+            ]
+        )
+
+    def identities(self, ids: Texts) -> Array:
+        return identities(ids, self.secret)
+
+    def home(self, records: Array) -> Array:
+        """The partition that Java producers and kafka-python choose for the id."""
+        return np.asarray(records["check"] % np.uint32(self.homes))
+
+    def users(self, batch: ProfileBatch, now_ms: int) -> Users:
+        keys, records = self.identities(batch.ids), np.zeros(len(batch), self.dtype)
+        records["key"], records["check"] = keys["key"], keys["check"]
+        records["ts"], records["lead"] = batch.ts, np.clip(batch.ts - batch.sent, 0, MAX_AHEAD_MS)
+        records["received"] = -(-now_ms // 1000)
+        records["id_size"], records["kind"] = batch.ids.sizes, batch.kinds
+        records["levels"] = batch.levels
+        return Users(records, batch.ids)
+
+    def pack(self, users: Users) -> tuple[memoryview, memoryview]:
+        return users.records.view(np.uint8).data, users.ids.packed().data
+
+    def unpack(self, records: Sequence[bytes], ids: Sequence[bytes]) -> Users:
+        rows = np.frombuffer(bytearray().join(records), self.dtype)
+        texts = Texts.from_packed(b"".join(ids), rows["id_size"])
+        if texts.sizes.sum() != len(texts.data):
+            raise ValueError("records and ids do not match")
+        return Users(rows, texts)

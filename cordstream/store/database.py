@@ -1,0 +1,148 @@
+"""The database file: its tables, its settings, and who may open it."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cordstream.schema.errors import CordstreamError, InputError
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+FORMAT = 1
+FILE_NAME = "state.db"
+PAGE_BYTES = 4096
+_APPLICATION_ID = int.from_bytes(b"cord")
+
+_TABLES = """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE blobs (name TEXT PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE offsets (topic TEXT, partition INTEGER, next INTEGER NOT NULL,
+        PRIMARY KEY (topic, partition));
+    CREATE TABLE journal (seq INTEGER PRIMARY KEY AUTOINCREMENT, shard INTEGER NOT NULL,
+        records BLOB NOT NULL, ids BLOB NOT NULL);
+    CREATE INDEX journal_shard ON journal (shard);
+    CREATE TABLE pages (address INTEGER PRIMARY KEY,
+        records BLOB NOT NULL, padding BLOB NOT NULL, ids BLOB NOT NULL);
+    CREATE TABLE suppressed (key INTEGER PRIMARY KEY);
+    CREATE TABLE models (version INTEGER PRIMARY KEY, created_ms INTEGER NOT NULL,
+        cost REAL NOT NULL, data BLOB NOT NULL);
+    CREATE TABLE segments (model INTEGER, id INTEGER, name TEXT NOT NULL, users INTEGER NOT NULL,
+        PRIMARY KEY (model, id))
+"""
+
+
+class DiskError(CordstreamError):
+    """The disk is full or failing. What was committed is safe, and trying again may work."""
+
+
+class DamagedError(CordstreamError):
+    def __init__(self, folder: Path, cause: object) -> None:
+        super().__init__(
+            f"the state in {folder} is damaged: {cause}. Bring back a backup with `cordstream "
+            "restore`; or, with Kafka, move the folder away and `cordstream run` recovers it"
+        )
+
+
+@contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that say what to do."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise DamagedError(folder, error) from None
+        if code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, 0):
+            raise
+        raise DiskError(f"cannot use the state in {folder}: {error}") from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. The lock ends with the process, however that ends."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CordstreamError(
+                f"another cordstream process is already using the state in {folder}. Stop it, or "
+                "give this one its own --state; `cordstream status` works beside a running daemon"
+            ) from None
+        yield
+
+
+def exists(folder: Path) -> bool:
+    """Whether a state has been made in the folder."""
+    if not (folder / FILE_NAME).exists():
+        return False
+    connection = connect(folder / FILE_NAME)
+    try:
+        with explained(folder):
+            return bool(connection.execute("PRAGMA user_version").fetchone()[0])
+    finally:
+        connection.close()
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open an existing file, after checking that this version can read it."""
+    if not path.exists():
+        raise InputError(
+            f"there is no state in {path.parent}. Name one with --state, or make one with "
+            "`cordstream fit` or `cordstream run`"
+        )
+    with explained(path.parent):
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(
+            uri, 10, isolation_level=None, check_same_thread=False, uri=True
+        )
+        owner, version, tables = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+    if owner != _APPLICATION_ID and tables:
+        raise InputError(f"{path} is not a cordstream state")
+    if version > FORMAT:
+        raise CordstreamError(
+            f"{path} has format {version}, from a newer cordstream; this one reads up to {FORMAT}. "
+            "Upgrade, or bring back an older backup with `cordstream restore`"
+        )
+    return connection
+
+
+def open_for_writing(folder: Path) -> "Database":
+    """The caller holds the lock, and calls `migrate` in its first transaction."""
+    from sqlite_utils import Database  # slow to load, and readers do without it
+
+    (folder / FILE_NAME).touch(0o600)  # SQLite gives the WAL the same mode
+    database = Database(connect(folder / FILE_NAME), execute_plugins=False)
+    with explained(folder):
+        database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        database.enable_wal()
+        database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = ON")  # freed pages are overwritten
+        database.execute("PRAGMA temp_store = MEMORY")  # no profile leaves the folder
+        database.execute("PRAGMA cache_size = -32768")
+        database.execute("PRAGMA wal_autocheckpoint = 8192")
+        database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+    return database
+
+
+def migrate(database: "Database") -> None:
+    from sqlite_utils import Migrations
+
+    migrations = Migrations("cordstream")
+
+    @migrations()
+    def format_1(database: "Database") -> None:
+        for statement in _TABLES.split(";"):
+            database.execute(statement)
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute("PRAGMA user_version = 1")
+
+    migrations.apply(database)

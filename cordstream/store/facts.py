@@ -1,0 +1,56 @@
+"""The small things that a state knows about itself, kept as JSON in the `meta` table."""
+
+import uuid
+from collections import Counter
+
+import msgspec
+
+Census = dict[int, dict[int, int]]
+"""Users by home, then by the first segment published for them; 0 is none."""
+
+
+def by_segment(census: Census) -> Counter[int]:
+    return sum(map(Counter, census.values()), Counter())
+
+
+class Sweep(msgspec.Struct, kw_only=True):
+    """A pass over the stored users, which resumes after a restart."""
+
+    cursor: int = 0
+    shards_left: int = 0
+    everyone: bool = False  # publish even those whose membership has not changed
+
+
+class LogPlace(msgspec.Struct, kw_only=True):
+    """How much of one home's changelog the state holds."""
+
+    seq: int = 0  # of the last record
+    offset: int = 0  # reading from here misses no later record
+    whole: bool = True  # false from a gap in the log until the end of the next full copy
+    copying: bool = False  # a full copy began since the last gap
+    first: int = 1  # the oldest record that is not yet withdrawn
+    copy_start: int = 0
+    since_copy: int = 0  # users logged
+    removed_ms: int = 0  # when a user was first removed since the last copy began
+    unlogged: bool = False  # the state holds users that the log lacks
+
+
+class Facts(msgspec.Struct, kw_only=True):
+    """What a reader checks before each answer."""
+
+    revision: int = 0  # rises with each change of layout, catalogue or model
+    served: list[int] = msgspec.field(default_factory=lambda: [0])  # homes held here, and whole
+    expire_after: float | None = None
+    trusted_ms: int = 0  # the last time of day that the daemon believed
+    expiry_paused: bool = False
+    min_segment_users: int = 1
+
+
+class Notes(msgspec.Struct, kw_only=True):
+    """What only the writer needs."""
+
+    worker: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    newest_ms: int = 0  # no stored `ts` is later
+    sweep: Sweep = msgspec.field(default_factory=Sweep)
+    kafka: dict[str, str] = {}  # the ids of the cluster and its topics, as last seen
+    logs: dict[int, LogPlace] = {}

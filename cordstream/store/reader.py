@@ -1,0 +1,250 @@
+"""Reading a state, from any process, beside its writer."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import msgspec
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.engine import codec
+from cordstream.engine.catalogue import Catalogue
+from cordstream.engine.keys import IDENTITY
+from cordstream.engine.model import Model
+from cordstream.engine.refinement import Checkpoint
+from cordstream.engine.upkeep import LONGEST_STOP_MS, expired
+from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.schema.batch import PROFILE
+from cordstream.schema.errors import CordstreamError, InputError
+from cordstream.schema.topics import Schema
+from cordstream.store.addresses import Addresses
+from cordstream.store.database import FILE_NAME, DamagedError, connect, explained
+from cordstream.store.facts import Census, Facts
+from cordstream.store.journal import JournalIndex
+
+if TYPE_CHECKING:
+    from cordstream.algorithms.cf_tree import Tree
+
+T = TypeVar("T")
+SCAN_PAGES = 192
+_to_json = msgspec.json.Encoder().encode
+
+
+class Reader:
+    """Each method sees all that was committed before it was called. One thread at a time."""
+
+    layout: Layout
+    addresses: Addresses
+    catalogue: Catalogue
+    model: Model | None = None
+
+    def __init__(self, folder: Path | str, connection: sqlite3.Connection | None = None) -> None:
+        self.folder = Path(folder)
+        self.connection = connection or connect(self.folder / FILE_NAME)
+        self.facts, self._facts_json = Facts(revision=-1), ""
+        with explained(self.folder):
+            if not self.connection.execute("PRAGMA user_version").fetchone()[0]:
+                raise InputError(f"the state in {folder} is empty")
+        with self.snapshot():
+            pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    @property
+    def schema(self) -> Schema:
+        return self.layout.schema
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.catalogue.checkpoint
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """One read transaction, with the layout, model and catalogue brought up to it."""
+        outermost = not self.connection.in_transaction
+        with explained(self.folder):
+            if outermost:
+                self.connection.execute("BEGIN")
+            try:
+                self._follow()
+                yield
+            finally:
+                if outermost and self.connection.in_transaction:
+                    self.connection.execute("COMMIT")
+
+    def _follow(self) -> None:
+        facts, first, last = self.connection.execute(
+            "SELECT (SELECT value FROM meta WHERE key = 'facts'),"
+            " (SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal)"
+        ).fetchone()
+        self._follow_facts(facts)
+        self._journal.follow(first, last)
+
+    def _follow_facts(self, text: str) -> None:
+        if text != self._facts_json:
+            facts = self.meta("facts", Facts)
+            if facts.revision != self.facts.revision:
+                self._load()
+            self.facts, self._facts_json = facts, text
+
+    def _load(self) -> None:
+        layout = self.meta("layout", Layout)
+        if layout != getattr(self, "layout", None):
+            self.layout, self.addresses, self.model = layout, Addresses(layout), None
+            self._journal = JournalIndex(self.connection, layout.dtype)
+        self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
+        if self.model is None or self.model.version != self.catalogue.version:
+            self.model = self.stored_model(self.catalogue.version)
+
+    def _value(self, query: str, *parameters: object) -> Any:
+        with explained(self.folder):
+            row = self.connection.execute(query, parameters).fetchone()
+        return row[0] if row else None
+
+    def meta(self, key: str, kind: type[T]) -> T:
+        try:
+            text = self._value("SELECT value FROM meta WHERE key = ?", key)
+            return msgspec.json.decode(text or "{}", type=kind)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise DamagedError(self.folder, f"{key}: {error}") from None
+
+    def _decode(self, data: bytes | None, kind: type[T]) -> T | None:
+        try:
+            return None if data is None else codec.loads(data, kind)
+        except CordstreamError as error:
+            raise DamagedError(self.folder, error) from None
+
+    def blob(self, name: str, kind: type[T]) -> T | None:
+        return self._decode(self._value("SELECT data FROM blobs WHERE name = ?", name), kind)
+
+    def stored_model(self, version: int) -> Model | None:
+        return self._decode(
+            self._value("SELECT data FROM models WHERE version = ?", version), Model
+        )
+
+    def versions(self) -> list[int]:
+        return [row[0] for row in self.connection.execute("SELECT version FROM models ORDER BY 1")]
+
+    def census(self) -> Census:
+        """Of the users that are folded."""
+        return self.meta("census", Census)
+
+    def unfolded(self) -> int:
+        size = self._value("SELECT total(length(records)) FROM journal")
+        return int(size) // self.layout.dtype.itemsize
+
+    def tree(self) -> "Tree":
+        """The summary as last saved."""
+        from cordstream.engine.summary import SavedSummary, restore_tree
+
+        return restore_tree(self.schema, self.blob("summary", SavedSummary))
+
+    def alive(self, records: Array, now_ms: int | None = None) -> Array:
+        """Which records are profiles that have not expired."""
+        now_ms = time.time_ns() // 10**6 if now_ms is None else now_ms
+        facts = self.facts
+        if facts.expiry_paused or now_ms - facts.trusted_ms > LONGEST_STOP_MS:
+            now_ms = facts.trusted_ms
+        return np.asarray(
+            (records["kind"] == PROFILE) & ~expired(records, now_ms, facts.expire_after)
+        )
+
+    def find(self, keys: Array) -> Array:
+        """Each identity's latest record, of kind EXPIRED if there is none."""
+        with self.snapshot():
+            return self.find_in_snapshot(keys)
+
+    def find_in_snapshot(self, keys: Array) -> Array:
+        addresses = self.addresses.of(keys)
+        seqs = self._journal.locate(keys, self.addresses.shards(addresses))
+        query = "SELECT records FROM journal WHERE seq = ?"
+        rows = {seq: self._value(query, seq) for seq in set(seqs.tolist()) - {-1}}
+        # A journal row that is gone has been folded, and the page has the answer.
+        blobs = list(map(rows.get, seqs.tolist()))
+        paged = [at for at, blob in zip(addresses.tolist(), blobs, strict=True) if blob is None]
+        pages = self.connection.execute(
+            "SELECT (SELECT records FROM pages WHERE address <= value"
+            " ORDER BY address DESC LIMIT 1) FROM json_each(?)",
+            [_to_json(paged).decode()],
+        )
+        return self._pick(keys, (blob or next(pages)[0] or b"" for blob in blobs))
+
+    def _pick(self, keys: Array, blobs: Iterable[bytes]) -> Array:
+        size, found = self.layout.dtype.itemsize, bytearray()
+        nobody = np.zeros(1, self.layout.dtype)
+        nobody["kind"] = EXPIRED
+        absent = nobody.tobytes()
+        for key, blob in zip(keys.view(f"V{IDENTITY.itemsize}").tolist(), blobs, strict=True):
+            at = blob.find(key)  # a record starts with its identity, which is too long to recur
+            found += blob[at : at + size] if at >= 0 else absent
+        return np.frombuffer(found, self.layout.dtype)
+
+    def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
+        records, ids = list(zip(*rows, strict=True)) or ((), ())
+        try:
+            return self.layout.unpack(records, ids)
+        except (ValueError, TypeError) as error:
+            raise DamagedError(self.folder, error) from None
+
+    def journalled(self, shard: int) -> Users:
+        query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"
+        return self.unpack(self.connection.execute(query, [shard]))
+
+    def read(self, start: int, end: int | None = None) -> tuple[Users, int]:
+        """The latest records from an address to `end`, erasures included; and `end`.
+
+        By default that is some pages on, and never past the shard.
+        """
+        with self.snapshot():
+            shard = self.addresses.shard(start)
+            if end is None:
+                query = "SELECT address FROM pages WHERE address > ? ORDER BY 1 LIMIT 1 OFFSET ?"
+                ahead = self._value(query, start, SCAN_PAGES - 1)
+                end = min(ahead or 2**63, self.addresses.start(shard + 1))
+            users = self.unpack(
+                self.connection.execute(
+                    "SELECT records, ids FROM pages WHERE address < ?2 AND address >= "
+                    "coalesce((SELECT max(address) FROM pages WHERE address <= ?1), ?1)",
+                    [start, end],
+                )
+            )
+            users, changes = (
+                self._between(part, start, end) for part in (users, self.journalled(shard))
+            )
+        if len(changes):
+            users = Users.concatenate([users, changes]).latest()
+        return users.where(users.records["kind"] != EXPIRED), end
+
+    def _between(self, users: Users, start: int, end: int) -> Users:
+        addresses = self.addresses.of(users.records)
+        return users.where((start <= addresses) & (addresses < end))
+
+    def records(self) -> Iterator[Users]:
+        """Every record, a chunk at a time. Each user comes once, however long the pass takes."""
+        shards = self.addresses.shards_of(range(self.layout.homes))
+        cursor = 0
+        while cursor < self.addresses.start(shards[-1] + 1):
+            users, cursor = self.read(cursor)
+            if len(users):
+                yield users
+
+    def scan(self) -> Iterator[Users]:
+        """Every user who has a profile."""
+        return (users.where(self.alive(users.records)) for users in self.records())
+
+    def sample(self, share: float) -> Array:
+        """The ranks of about that share of the users. It is the same users from call to call."""
+        span = self.addresses.start(1)
+        starts = map(self.addresses.start, self.addresses.shards_of(self.facts.served))
+        parts = [
+            self.read(at, at + int(span * min(share, 1)))[0].profiles().levels for at in starts
+        ]
+        return np.concatenate([np.empty((0, len(self.schema)), np.uint8), *parts])

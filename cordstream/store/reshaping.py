@@ -1,0 +1,56 @@
+"""Moving a state to another layout: other topics, homes or counters."""
+
+from collections.abc import Mapping
+
+from cordstream.engine.catalogue import Catalogue, Decision
+from cordstream.engine.topic_change import TopicChange
+from cordstream.engine.users import Layout
+from cordstream.store.facts import Sweep
+from cordstream.store.reader import SCAN_PAGES
+from cordstream.store.writer import Writer
+
+
+def is_blank(store: Writer) -> bool:
+    """Whether it holds no profile and no erasure."""
+    return not (store.pending or store.connection.execute("SELECT 1 FROM pages").fetchone())
+
+
+def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
+    """Rewrite every record and model, in one transaction. The secret must stay, unless blank."""
+    before = store.layout
+    if layout == before:
+        return
+    with store.transaction():
+        if is_blank(store) and not store.model:
+            _switch(store, layout)
+            store.decide(Decision(Catalogue()))
+            return
+        change = TopicChange(before.schema, layout.schema, renames)
+        change.refuse_likely_mistakes()
+        store.fold_all()
+        tables = store.database
+        tables.execute("CREATE TABLE old_pages AS SELECT records, ids FROM pages")
+        tables.execute("DELETE FROM pages")
+        for version in store.versions():
+            if model := store.stored_model(version):
+                store.put_model(change.model(model))
+        store.put_blob("catalogue", change.catalogue(store.catalogue))
+        _switch(store, layout)
+        old_pages = tables.execute("SELECT records, ids FROM old_pages")
+        while rows := old_pages.fetchmany(SCAN_PAGES):
+            store.append(change.users(before.unpack(*zip(*rows, strict=True)), layout))
+            store.fold_overflow()
+        tables.execute("DROP TABLE old_pages")
+        store.fold_all()
+        shards = len(store.addresses.shards_of(range(layout.homes)))
+        store.notes.sweep = Sweep(shards_left=shards, everyone=store.notes.sweep.everyone)
+        for place in store.notes.logs.values():
+            place.removed_ms = 1  # so the changelog is soon copied anew, in this layout
+
+
+def _switch(store: Writer, layout: Layout) -> None:
+    if layout.homes != store.layout.homes:
+        store.facts.served = []
+    store.put_meta(layout=layout)
+    store.revise()
+    store.forget_summary()

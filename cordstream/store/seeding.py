@@ -1,0 +1,20 @@
+"""Starting a state from a model that was fitted elsewhere."""
+
+from pathlib import Path
+
+from cordstream.engine.catalogue import seeded
+from cordstream.engine.model import Model
+from cordstream.engine.refinement import Checkpoint
+from cordstream.schema.errors import InputError
+from cordstream.store.database import exists, locked
+from cordstream.store.writer import Writer, new_layout
+
+
+def seed_state(folder: Path | str, model: Model, checkpoint: Checkpoint) -> None:
+    """Make a state with this model and no users."""
+    folder = Path(folder)
+    with locked(folder):
+        if exists(folder):
+            raise InputError(f"{folder} already holds a state; seed a new folder")
+        with Writer(folder, new_layout(model.schema)) as store:
+            store.decide(seeded(model, checkpoint))

@@ -1,0 +1,216 @@
+"""Changing a state. One process at a time may, under the folder's lock."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.engine import codec
+from cordstream.engine.catalogue import KEPT_MODELS, Decision
+from cordstream.engine.keys import SECRET_BYTES
+from cordstream.engine.model import Model
+from cordstream.engine.settings import SummarySettings
+from cordstream.engine.summary import SavedSummary, Summary
+from cordstream.engine.users import Layout, Users
+from cordstream.schema.batch import SUPPRESS
+from cordstream.schema.topics import Schema
+from cordstream.store import folding
+from cordstream.store.addresses import groups
+from cordstream.store.database import FILE_NAME, explained, migrate, open_for_writing
+from cordstream.store.facts import Facts, Notes
+from cordstream.store.reader import Reader
+
+MAX_JOURNAL_BYTES = 64 * 2**20
+MAX_WAL_BYTES = 128 * 2**20
+_FOLD_BYTES = 12 * 2**20  # of pages in one transaction, which bounds the pause
+
+
+def new_layout(schema: Schema) -> Layout:
+    return Layout(schema=schema, secret=secrets.token_bytes(SECRET_BYTES))
+
+
+class Writer(Reader):
+    """`layout` is for a new state. After any error, open a new writer: memory may be ahead."""
+
+    def __init__(
+        self, folder: Path, layout: Layout | None = None, settings: SummarySettings | None = None
+    ) -> None:
+        self.folder, self.database = folder, open_for_writing(folder)
+        self._settings = settings or SummarySettings()
+        with explained(folder), self.database.atomic():
+            migrate(self.database)
+            if layout and not self.database["meta"].count:
+                self.put_meta(layout=layout, facts=Facts(), notes=Notes())
+        super().__init__(folder, self.database.conn)
+        self.notes, self.counts = self.meta("notes", Notes), self.census()
+        self.summary = Summary(self.schema, self._settings, self.blob("summary", SavedSummary))
+        self.removals = 0  # folded since this writer opened
+        # Bytes by shard, the longest waiting first.
+        self.pending: dict[int, int] = dict(
+            self.connection.execute(
+                "SELECT shard, sum(length(records) + length(ids)) FROM journal"
+                " GROUP BY shard ORDER BY min(seq)"
+            )
+        )
+
+    def _follow_facts(self, text: str) -> None:
+        if not self._facts_json:  # afterwards they are this object's own to change
+            super()._follow_facts(text)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that happens inside is durable together, with the facts and notes as they end."""
+        with explained(self.folder):
+            if self.connection.in_transaction:
+                yield
+                return
+            with self.database.atomic():
+                yield
+                self.put_meta(facts=self.facts, notes=self.notes)
+
+    def put_meta(self, **values: object) -> None:
+        rows = [(key, msgspec.json.encode(value).decode()) for key, value in values.items()]
+        self.database.conn.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", rows)
+
+    def put_blob(self, name: str, value: object) -> None:
+        self.database.execute(
+            "INSERT OR REPLACE INTO blobs VALUES (?, ?)", [name, codec.dumps(value)]
+        )
+
+    @property
+    def users(self) -> int:
+        """Those that are folded."""
+        return sum(sum(counts.values()) for counts in self.counts.values())
+
+    @property
+    def unabsorbed(self) -> list[int]:
+        """The shards whose users the summary lacks."""
+        return [s for s in self.addresses.shards_of(self.counts) if s not in self.summary.shards]
+
+    def append(self, users: Users) -> None:
+        """Journal new records, at most one per user."""
+        shards = self.addresses.shards(self.addresses.of(users.records))
+        order = np.argsort(shards, kind="stable")
+        users, step = users.anonymous()[order], self.addresses.page_rows
+        starts = [
+            (s, at) for s, start, end in groups(shards[order]) for at in range(start, end, step)
+        ]
+        contents = folding.cut(self, users, np.array([*(at for _, at in starts), len(users)]))
+        rows = [(shard, *content) for (shard, _), content in zip(starts, contents, strict=True)]
+        suppressed = users.records["key"][users.records["kind"] == SUPPRESS].view(np.int64)
+        with self.transaction():
+            self.connection.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?)", rows)
+            self.connection.executemany(
+                "INSERT OR IGNORE INTO suppressed VALUES (?)", [(k,) for k in suppressed.tolist()]
+            )
+            self.notes.newest_ms = int(users.records["ts"].max(initial=self.notes.newest_ms))
+        for shard, records, ids in rows:
+            self.pending[shard] = self.pending.get(shard, 0) + len(records) + len(ids)
+
+    def suppressed_keys(self) -> Array:
+        """Of everyone who has ever been suppressed here; their records say who still is."""
+        rows = self.connection.execute("SELECT key FROM suppressed")
+        return np.fromiter((key for (key,) in rows), np.int64).view(np.uint64)
+
+    def fold(self, shards: list[int], budget: float = _FOLD_BYTES) -> list[int]:
+        """Fold the first of these shards, for about `budget` bytes. Returns the others."""
+        shards = shards[::-1]
+        with self.transaction():
+            while shards and budget > 0:
+                shard = shards.pop()
+                home = self.addresses.home(shard)
+                folded = folding.fold(self, shard, self.summary, self.counts.get(home, {}))
+                self.counts[home] = folded.counts
+                self.removals += folded.removals
+                self.pending.pop(shard, None)
+                budget -= folded.page_bytes
+            self._save_summary()
+        return shards[::-1]
+
+    def _save_summary(self) -> None:
+        self.put_blob("summary", self.summary.saved())
+        self.put_meta(census=self.counts)
+
+    def forget_summary(self) -> None:
+        """For when no page is left."""
+        self.summary, self.counts = Summary(self.schema, self._settings), {}
+        self._save_summary()
+
+    def fold_overflow(self) -> None:
+        while sum(self.pending.values()) > MAX_JOURNAL_BYTES:
+            self.fold(list(self.pending))
+
+    def fold_all(self) -> None:
+        self.fold(list(self.pending), np.inf)
+        if self.unabsorbed:
+            self.fold(self.unabsorbed, np.inf)
+
+    def drop_homes(self, homes: set[int]) -> None:
+        """Forget these homes' users. The others then join a new summary."""
+        with self.transaction():
+            for shard in self.addresses.shards_of(homes):
+                span = [self.addresses.start(shard), self.addresses.start(shard + 1) - 1]
+                self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
+                self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
+                self.pending.pop(shard, None)
+            self.facts.served = [home for home in self.facts.served if home not in homes]
+            self.removals += 1
+            if any([self.counts.pop(home, None) for home in homes]):  # noqa: C419 (pop them all)
+                self.summary.renew()
+            self._save_summary()
+
+    def decide(self, decision: Decision) -> None:
+        with self.transaction():
+            if decision.model:
+                self.put_model(decision.model)
+            self.put_blob("catalogue", decision.catalogue)
+            self.revise()
+
+    def revise(self) -> None:
+        """Have every reader, this one too, load the layout, catalogue and model again."""
+        self.facts.revision += 1
+        self._load()
+
+    def put_model(self, model: Model) -> None:
+        row = {"version": model.version, "created_ms": model.created_ms, "cost": model.cost}
+        segments = [
+            {"model": model.version, "id": segment, "name": name, "users": users}
+            for segment, name, users in zip(model.ids, model.names, model.users, strict=True)
+        ]
+        models, listed = self.database.table("models"), self.database.table("segments")
+        models.insert(row | {"data": codec.dumps(model)}, replace=True)
+        listed.insert_all(segments, replace=True)
+        models.delete_where("version <= ?", [model.version - KEPT_MODELS])
+        listed.delete_where("model <= ?", [model.version - KEPT_MODELS])
+
+    def offsets(self) -> dict[tuple[str, int], int]:
+        return {
+            (row["topic"], row["partition"]): row["next"] for row in self.database["offsets"].rows
+        }
+
+    def put_offsets(self, offsets: Mapping[tuple[str, int], int]) -> None:
+        rows = [(*partition, offset) for partition, offset in offsets.items()]
+        self.connection.executemany("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?)", rows)
+
+    def scrub(self) -> bool:
+        """Leave no copy of a removed user's id in any file. False if a reader is in the way."""
+        with self.transaction():
+            # Emptying the table frees, and so wipes, each page that may hold a stray copy.
+            rows = self.connection.execute("SELECT * FROM journal").fetchall()
+            self.connection.execute("DELETE FROM journal")
+            self.connection.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", rows)
+        return self.empty_wal()
+
+    def empty_wal(self) -> bool:
+        with explained(self.folder):
+            self.connection.execute("PRAGMA busy_timeout = 250")
+            busy = self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            self.connection.execute("PRAGMA busy_timeout = 10000")
+        return not busy
+
+    def wal_bytes(self) -> int:
+        return (self.folder / f"{FILE_NAME}-wal").stat().st_size
