@@ -17,14 +17,12 @@ def command(options: Options, file: str) -> None:
     FILE may be compressed, or - for stdin. A table of levels is converted as it is.
     """
     from cordstream.transports.files import open_source
-    from cordstream.wire.profiles import encode_profiles
+    from cordstream.wire.lines import profile_lines
 
     profiles = 0
     with open_source(file, options.config, time.time_ns() // 10**6) as source:
         for batch in source.batches():
-            sys.stdout.buffer.write(
-                b"\n".join([*encode_profiles(source.schema, batch, "json"), b""])
-            )
+            sys.stdout.buffer.write(profile_lines(source.schema, batch))
             profiles += len(batch)
     sys.stdout.buffer.flush()
     for line in source.report():

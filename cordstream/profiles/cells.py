@@ -50,7 +50,11 @@ class CellReader:
         start = f"{shorten(self._topic.name, 40)}: {shorten(cell, 40)} is not"
         if self._scores:
             return f"{start} a score from 0 to 1"
-        hint = "; for scores, set input.scores" if 0 < (number(fold(str(cell))) or 0) < 1 else ""
+        value, hint = number(fold(str(cell))), ""
+        if value is not None and 0 < value < 1:
+            hint = "; for scores, set input.scores"
+        elif value is not None and not self._topic.numeric:
+            hint = "; on a scale of names, a number is a rank from 0"
         return f"{start} one of {listed(self._topic.levels)}{hint}"
 
     def _rank(self, cell: str) -> int:

@@ -113,11 +113,11 @@ def from_values(values: Sequence[Any]) -> Column:
 
 
 def cell_text(value: Any) -> str:
-    """A typed cell as a CSV file would spell it."""
+    """A typed cell as a CSV file would spell it. A list or an object is no value."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, bytes):
         return value.hex()
-    return "" if value is None else str(value)
+    return "" if value is None or isinstance(value, list | dict) else str(value)

@@ -43,23 +43,23 @@ class EventCounter:
         for places, limit in ((rows, len(counters)), (events.topics, self._topics)):
             if places.min() < 0 or places.max() >= limit:
                 raise IndexError("an event's row or topic is out of range")
-        flat = np.require(counters, None, "CAW")
+        flat = np.require(counters, None, ["C", "A", "W"])
         records = flat.view(np.uint8).reshape(len(flat), -1)
         repeats = _add(
             (records.view(np.int64), records.view(np.uint32), records.view(np.float32)),
             (self._remember, self._topics, self._rate),
-            np.require(rows, np.int64, "CW"),
-            np.require(events.topics, np.int32, "CW"),
-            np.require(events.ts, np.int64, "CW"),
-            np.require(events.weights, np.float32, "CW"),
-            np.require(events.marks, np.uint32, "CW"),
+            np.require(rows, np.int64, ["C", "W"]),
+            np.require(events.topics, np.int32, ["C", "W"]),
+            np.require(events.ts, np.int64, ["C", "W"]),
+            np.require(events.weights, np.float32, ["C", "W"]),
+            np.require(events.marks, np.uint32, ["C", "W"]),
         )
         if flat is not counters:
             counters[...] = flat
         return repeats
 
     def levels(self, counters: Array) -> Array:
-        """uint8 [user, topic]. They hold as of `counters["latest"]`, which is the profile's `ts`."""
+        """uint8 [user, topic]. They hold as of `counters["latest"]`, the profile's `ts`."""
         return cut(counters["counts"], self.edges)
 
 

@@ -69,7 +69,7 @@ def cut(counts: Array, edges: Sequence[Sequence[int]]) -> Array:
     for topic, own in enumerate(edges):
         starts[: len(own), topic] = [edge - _HALF for edge in own]
     ranks = np.zeros(counts.shape, np.uint8)
-    _cut(np.require(counts, np.float32, "CW"), starts, ranks)
+    _cut(np.require(counts, np.float32, ["C", "W"]), starts, ranks)
     return ranks
 
 

@@ -1,7 +1,7 @@
 """From the fields of raw events to page views: who, when, which topic, and how much."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import lru_cache
 
@@ -60,7 +60,7 @@ class EventReader:
         self._settings = settings
         self._rules = pages.Rules(settings.rules)
         self._robots = pages.Robots()
-        self._topic_of = lambda label: _UNMAPPED
+        self._topic_of: Callable[[str], int] = lambda label: _UNMAPPED
 
     def use(self, schema: Schema) -> None:
         """Name the topics. Until then only `labels` is of use."""
@@ -128,8 +128,11 @@ class EventReader:
         sieve = Sieve(chunk)
         if self.fields.types:
             wanted = set(map(fold, self.fields.types))
-            other = mapped(self.fields.read("type", chunk), lambda t: fold(t) not in wanted, bool)
-            self._skip(sieve, other, "of other types")
+            cells, which = distinct(self.fields.read("type", chunk))
+            kinds = list(map(fold, cells.to_pylist()))
+            sieve.reject(np.array([not kind for kind in kinds], bool)[which], "no event type")
+            other = np.array([kind not in wanted for kind in kinds], bool)
+            self._skip(sieve, other[which], "of other types")
         if self._settings.preset == "log":
             served = mapped(chunk.columns["status"], lambda s: s[:1] == "2" or s == "304", bool)
             self._skip(sieve, ~served, "errors and redirects")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from cordstream.profiles.columns import Chunk, Column, as_text, trimmed
 from cordstream.profiles.settings import EventSettings, Field
-from cordstream.profiles.words import column_for
+from cordstream.profiles.words import column_for, fold
 
 ROLES = ("user", "topic", "url", "time", "id", "type", "agent", "dwell")
 
@@ -65,6 +65,8 @@ class Fields:
             usual = {**_PLAIN}
         else:
             usual = {role: column_for(role, columns) for role in (*_PLAIN, "agent")}
+            if usual["topic"] and fold(str(usual["url"])) == "page":  # a page number, as likely
+                usual["url"] = None
         if not settings.preset and (settings.topic or settings.url):
             usual["topic"] = None
             usual["url"] = usual["url"] if settings.rules else None

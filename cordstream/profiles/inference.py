@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, combinations
 
 from cordstream.profiles.edges import DEFAULT_LEVELS
 from cordstream.profiles.scales import ladder
@@ -14,7 +15,8 @@ MOST_CELLS = 500  # a tally may stop counting once it has this many different ce
 _MOST_NUMBERS = 21  # 0 to 20
 _MOST_CATEGORIES = 30
 _MOST_SHARED_NUMBERS = 11  # 0 to 10
-_STRAY_SHARE = 0.02
+_SLIP_SHARE = 0.02
+_MOST_SLIPS = 6
 
 
 @dataclass(slots=True)
@@ -75,15 +77,10 @@ def _answers(tally: Counter[str], skipped: set[str]) -> Counter[str]:
 def _guess(answers: Counter[str]) -> Guess:
     if not answers:
         return Guess(remark="it is empty")
-    if guess := _ordered(answers):
+    guess = _ordered(answers)
+    if guess and guess.levels:
         return guess
-    # A few slips should cost their own rows, and not the order of the whole column.
-    few = max(_STRAY_SHARE * answers.total(), answers.total() >= 10)
-    strays = [cell for cell in answers if answers[cell] <= few and not _ordered([cell], True)]
-    rest = [cell for cell in answers if cell not in strays]
-    if len(rest) > 1 and sum(answers[cell] for cell in strays) <= few and (guess := _ordered(rest)):
-        if guess.levels:
-            guess.remark = f"rows with {listed(strays)} are rejected, unless input.unknown lists it"
+    if guess := _despite_slips(answers) or guess:
         return guess
     varied = len(answers) > max(4, 0.6 * answers.total())
     if varied or len(answers) > _MOST_CATEGORIES or max(map(len, answers)) > MAX_NAME_CHARS:
@@ -92,8 +89,23 @@ def _guess(answers: Counter[str]) -> Guess:
     return Guess([*sorted(answers, key=fold)], "unordered", remark if len(answers) > 2 else "")
 
 
-def _ordered(answers: Iterable[str], graded: bool = False) -> Guess | None:
-    """With `graded`, a lone word does not count as a degree of itself."""
+def _despite_slips(answers: Counter[str]) -> Guess | None:
+    """A few bad cells should cost their own rows, and not the order of the whole column."""
+    few = max(_SLIP_SHARE * answers.total(), answers.total() >= 10)
+    rare = sorted((cell for cell in answers if answers[cell] <= few), key=fold)
+    if len(rare) > _MOST_SLIPS:
+        rare = [cell for cell in rare if number(fold(cell)) is None]
+    sizes = range(1, 4) if len(rare) <= _MOST_SLIPS else ()
+    for slips in chain.from_iterable(combinations(rare, size) for size in sizes):
+        rest = [cell for cell in answers if cell not in slips]
+        plausible = len(rest) > 2 and sum(answers[cell] for cell in slips) <= few
+        if plausible and (guess := _ordered(rest)) and guess.levels:
+            guess.remark = f"rows with {listed(slips)} are rejected, unless input.unknown lists it"
+            return guess
+    return None
+
+
+def _ordered(answers: Iterable[str]) -> Guess | None:
     cells = list(answers)
     values = [value for cell in cells if (value := number(fold(cell))) is not None]
     if len(values) == len(cells):
@@ -101,8 +113,6 @@ def _ordered(answers: Iterable[str], graded: bool = False) -> Guess | None:
     if len(cells) > MAX_LEVELS or max(map(len, cells)) > MAX_NAME_CHARS:
         return None
     if not (found := ladder(cells)) or len(set(found[1].values())) < len(cells):
-        return None
-    if graded and found[0] == f"degrees of {fold(cells[0])}":
         return None
     return Guess([*sorted(cells, key=found[1].__getitem__)], found[0])
 
@@ -116,13 +126,9 @@ def _numbers(cells: list[str], values: list[float]) -> Guess:
     halves = all((2 * value).is_integer() for value in values) and not whole
     if halves and values[-1] - values[0] < _MOST_NUMBERS / 2:
         return Guess([*values], "numbers")
-    if whole and len(values) <= _MOST_SHARED_NUMBERS and _evenly_spaced(values):
+    if len(values) <= _MOST_SHARED_NUMBERS and all(v % 5 == 0 and 0 <= v <= 100 for v in values):
         return Guess([*map(int, values)], "numbers")
     return Guess(remark="it is a quantity or a code, not a scale")
-
-
-def _evenly_spaced(values: list[float]) -> bool:
-    return all(value % 5 == 0 and 0 <= value <= 100 for value in values)
 
 
 def _share_numbers(guesses: list[Guess]) -> None:

@@ -55,7 +55,8 @@ _DEGREE = re.compile(f"(?:({'|'.join(sorted(filter(None, _DEGREES), key=len)[::-
 _RANGE = re.compile(
     r"(?P<below>(?:<=?|under|less than|below|up to) ?)?(?P<above>(?:>=?|over|more than|above) ?)?"
     r"[$€£]?(?P<start>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)?)(?P<thousands>k)?"
-    r"(?P<rest>(?: ?(?:-|to) ?[$€£]?[0-9][0-9,.]*k?)?)(?P<more> ?(?:\+|(?:or |and )?(?:more|over)))?"
+    r"(?P<rest>(?: ?(?:-|to) ?[$€£]?[0-9][0-9,.]*k?)?)"
+    r"(?P<more> ?(?:\+|(?:or |and )?(?:more|over)))?"
 )
 _LABELLED = re.compile(r"([0-9]{1,2}) ?[-=:.)] ?[^\W\d].*")
 

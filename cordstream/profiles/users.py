@@ -10,18 +10,20 @@ from cordstream.compiled.ops import copy_bytes
 from cordstream.schema.texts import Texts
 from cordstream.schema.units import Secret
 
-_FREE = -1
+_GROUP = 128  # ids whose cache misses overlap
+_LOW = 2**32 - 1
 
 
 def numbered(numbers: Array) -> Texts:
-    """Positive integers as ids.
+    """Integers from 0, in decimal.
 
     >>> numbered(np.array([9, 10])).strings()
     ['9', '10']
     """
+    numbers = numbers.astype(np.uint64)
     width = len(str(numbers.max(initial=0)))
     data, sizes = np.zeros(len(numbers) * width, np.uint8), np.empty(len(numbers), np.int64)
-    _spell(numbers.astype(np.uint64), width, data, sizes)
+    _spell(numbers, width, data, sizes)
     data.flags.writeable = False
     return Texts(data, np.arange(1, len(numbers) + 1) * width - sizes, sizes)
 
@@ -65,38 +67,35 @@ class UserIndex:
     def __init__(self) -> None:
         self._count = 0
         self._seed = secrets.randbits(64)  # no file can be made to collide
-        self._slots = np.full(1024, _FREE, np.int32)
-        self._hashes = np.zeros(0, np.uint64)
+        self._slots = np.zeros(1024, np.int64)  # 31 bits of hash, then row + 1; 0 is free
         self._bounds = np.zeros(1, np.int64)
-        self._data = np.zeros(0, np.uint8)
+        self._data = np.zeros(1, np.uint8)
 
     def __len__(self) -> int:
         return self._count
 
     def rows(self, ids: Texts) -> Array:
         self._reserve(self._count + len(ids), int(self._bounds[self._count] + ids.sizes.sum()))
-        rows, hashes = np.empty(len(ids), np.int64), fingerprints(ids, self._seed)
-        known = (self._data, self._bounds, self._hashes)
-        batch = (ids.data, ids.starts, ids.sizes, hashes)
-        self._count = _find_rows(self._slots, known, self._count, batch, rows)
+        tags = (fingerprints(ids, self._seed) >> np.uint64(33)).view(np.int64)
+        rows, table = np.empty(len(ids), np.int64), (self._slots, self._bounds, self._data)
+        self._count = _find_rows(table, self._count, (ids.data, ids.starts, ids.sizes, tags), rows)
         return rows
 
     def ids(self) -> Texts:
         return Texts.from_packed(self._data, np.diff(self._bounds[: self._count + 1]))
 
     def _reserve(self, users: int, size: int) -> None:
-        self._hashes, self._bounds = grown(self._hashes, users), grown(self._bounds, users + 1)
-        self._data = grown(self._data, size)
+        self._bounds, self._data = grown(self._bounds, users + 1), grown(self._data, size + 1)
         if 2 * users > len(self._slots):
-            self._slots = np.full(1 << (2 * users).bit_length(), _FREE, np.int32)
-            _refill(self._slots, self._hashes[: self._count])
+            old, self._slots = self._slots, np.zeros(1 << (2 * users).bit_length(), np.int64)
+            _refill(self._slots, old)
 
 
 @kernel
 def _spell(numbers: Array, width: int, data: Array, sizes: Array) -> None:
     for i in range(len(numbers)):
         rest, size = numbers[i], 0
-        while rest:
+        while rest or not size:
             size += 1
             data[(i + 1) * width - size] = np.uint64(48) + rest % np.uint64(10)
             rest //= np.uint64(10)
@@ -114,13 +113,14 @@ def _hash(data: Array, starts: Array, sizes: Array, seed: np.uint64, hashes: Arr
 
 
 @kernel
-def _refill(slots: Array, hashes: Array) -> None:
+def _refill(slots: Array, old: Array) -> None:
     mask = len(slots) - 1
-    for row in range(len(hashes)):
-        slot = np.int64(hashes[row] & np.uint64(mask))
-        while slots[slot] != _FREE:
-            slot = (slot + 1) & mask
-        slots[slot] = row
+    for entry in old:
+        if entry:
+            slot = entry >> 32 & mask
+            while slots[slot]:
+                slot = (slot + 1) & mask
+            slots[slot] = entry
 
 
 @inline
@@ -133,25 +133,37 @@ def _same(known: Array, start: int, end: int, data: Array, other: int, size: int
     return at == size
 
 
+@inline
+def _warm(table: tuple[Array, ...], tags: Array, scratch: Array, start: int) -> None:
+    """Touch what the next ids will need. With no branch between them, the loads overlap."""
+    slots, bounds, texts = table
+    end = min(start + _GROUP, len(tags))
+    for i in range(start, end):
+        scratch[i] = slots[tags[i] & len(slots) - 1] & _LOW
+    for i in range(start, end):
+        scratch[i] = bounds[max(scratch[i] - 1, 0)]
+    for i in range(start, end):
+        scratch[i] = texts[scratch[i]]
+
+
 @kernel
-def _find_rows(
-    slots: Array, known: tuple[Array, ...], count: int, batch: tuple[Array, ...], rows: Array
-) -> int:
-    texts, bounds, known_hashes = known
-    data, starts, sizes, hashes = batch
+def _find_rows(table: tuple[Array, ...], count: int, batch: tuple[Array, ...], rows: Array) -> int:
+    slots, bounds, texts = table
+    data, starts, sizes, tags = batch
     mask = len(slots) - 1
     for i in range(len(rows)):
-        slot = np.int64(hashes[i] & np.uint64(mask))
-        while slots[slot] != _FREE:
-            row = slots[slot]
-            alike = known_hashes[row] == hashes[i]
+        if i % _GROUP == 0:
+            _warm(table, tags, rows, i)
+        slot = tags[i] & mask
+        while slots[slot]:
+            row, alike = (slots[slot] & _LOW) - 1, slots[slot] >> 32 == tags[i]
             if alike and _same(texts, bounds[row], bounds[row + 1], data, starts[i], sizes[i]):
                 break
             slot = (slot + 1) & mask
-        if slots[slot] == _FREE:
-            slots[slot], known_hashes[count] = count, hashes[i]
+        if not slots[slot]:
             copy_bytes(texts, bounds[count], data, starts[i], sizes[i])
             bounds[count + 1] = bounds[count] + sizes[i]
             count += 1
-        rows[i] = slots[slot]
+            slots[slot] = tags[i] << 32 | count
+        rows[i] = (slots[slot] & _LOW) - 1
     return count

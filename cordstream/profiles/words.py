@@ -7,31 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from cordstream.schema.errors import InputError, shorten, suggest
 
-_UNKNOWN = frozenset(
-    [
-        "",
-        "?",
-        "-",
-        "--",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "null",
-        "\\n",
-        "unknown",
-        "missing",
-        "not applicable",
-        "no answer",
-        "don't know",
-        "do not know",
-        "prefer not to say",
-        "prefer not to answer",
-    ]
-)
+_UNKNOWN = {"", "?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"}
+_UNKNOWN |= {"unknown", "missing", "not applicable", "no answer", "don't know", "do not know"}
+_UNKNOWN |= {"prefer not to say", "prefer not to answer"}
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")  # never 1,000
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013", "''\"\"--")

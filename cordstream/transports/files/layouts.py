@@ -1,17 +1,15 @@
 """Opening a table, and telling what its rows are."""
 
-import pyarrow.compute as pc
-
-from cordstream.profiles.columns import trimmed
 from cordstream.profiles.settings import FileFormat
-from cordstream.profiles.words import column_for
+from cordstream.profiles.words import column_for, fold
 from cordstream.transports.files.clicks import ClickSource
 from cordstream.transports.files.containers import ParquetTable, SheetTable, SqliteTable
 from cordstream.transports.files.delimited import DelimitedTable
-from cordstream.transports.files.levels import LongSource, WideSource, long_columns
 from cordstream.transports.files.lines import JsonTable, LogTable, SnowplowTable
+from cordstream.transports.files.long import LongSource, long_columns
 from cordstream.transports.files.source import Request, Source
 from cordstream.transports.files.table import Table
+from cordstream.transports.files.wide import WideSource
 
 _TABLES: dict[str, type[Table]] = {
     "csv": DelimitedTable,
@@ -47,13 +45,18 @@ def _layout(request: Request, table: Table) -> str:
     url, time = column_for("url", table.names), column_for("time", table.names)
     if 2 * present > len(topics) or not user or not (topic or url):
         return "wide"
+    # Clicks repeat a user's topic, and a long table does not.
+    if topic and level and not url and (table.is_key(user, topic) or _is_level(level, time)):
+        long = len(table.names) == 3 and column_for("level", [level])
+        return "long" if long or not table.is_key(user) else "wide"
     # A survey may have a column named "category", but it has one row for each user.
-    named = len({user, topic, level, url, time, column_for("id", table.names)} - {None})
-    if named == len(table.names) or (url and time) or _repeats(table, user):
-        return "long" if topic and level and not url else "events"
-    return "wide"
+    named = len({user, topic, url, time, column_for("id", table.names)} - {None})
+    return (
+        "events"
+        if named == len(table.names) or (url and time) or not table.is_key(user)
+        else "wide"
+    )
 
 
-def _repeats(table: Table, name: str) -> bool:
-    cells = trimmed(table.sample.columns[name])
-    return bool(pc.count_distinct(cells).as_py() < 0.9 * len(cells))
+def _is_level(name: str, time: str | None) -> bool:
+    return column_for("level", [name]) is not None and (time is None or fold(name) == "level")

@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cordstream.profiles.columns import Chunk
+from cordstream.profiles.columns import Chunk, trimmed
 from cordstream.profiles.settings import InputSettings, Preset
 from cordstream.profiles.words import Names, column_for, fold, number
 from cordstream.schema.errors import InputError
@@ -50,6 +52,11 @@ class Table(ABC):
             return Chunk(columns, np.zeros(0, np.int64))
         return chunk
 
+    def is_key(self, *names: str, share: float = 0.9) -> bool:
+        """Whether that share of the first rows differ in these columns."""
+        cells = pc.binary_join_element_wise(*(trimmed(self.sample.columns[n]) for n in names), "\0")
+        return bool(pc.count_distinct(cells).as_py() >= share * len(cells))
+
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
@@ -78,7 +85,8 @@ def find_header(rows: list[list[str]], settings: InputSettings) -> Header:
     notes = []
     if titles := sum(map(any, rows[:start])):
         notes.append(f"passed over {titles} row(s) above the header (input.skip_rows)")
-    if (count := settings.header_rows) is None and (count := _header_rows(body)) != 1:
+    count = _header_rows(body) if settings.header_rows is None else settings.header_rows
+    if settings.header_rows is None and count != 1:
         notes.append(f"found {count or 'no'} header rows (input.header_rows)")
     count = min(count, len(body))
     names = [] if count == 0 else body[0] if count == 1 else _joined(body[0], body[1])
@@ -87,27 +95,26 @@ def find_header(rows: list[list[str]], settings: InputSettings) -> Header:
 
 
 def _title_rows(rows: list[list[str]]) -> int:
-    """Rows at the top that are comments, or that fill a cell or two where the table has more."""
-    filled = [sum(map(bool, row)) for row in rows]
-    ranked = sorted(filter(None, filled))
-    usual = ranked[len(ranked) * 3 // 4] if ranked else 0
-    width = Counter(len(row) for row in rows if any(row)).most_common(1)
-    for at, row in enumerate(rows):
-        short = bool(width) and len(row) < width[0][0] - 1
-        few = filled[at] < min(usual, 2 if usual <= 3 and not row[:1] == [""] else 3)
-        few &= not (row[:1] == [""] and filled[at] == usual - 1)  # a header over a nameless index
-        comment = bool(row) and row[0].startswith("#") and len(row) != (width or [(0,)])[0][0]
-        apart = (
-            filled[at] < usual and at + 1 < len(rows) and not any(rows[at + 1]) and filled[at] < 3
-        )
-        if filled[at] and not (few or comment or apart or (short and filled[at] < usual / 2)):
+    """How many rows at the top are blank, comments, or much emptier than the table's."""
+    filled = sorted(sum(map(bool, row)) for row in rows if any(row))
+    if not filled:
+        return 0
+    usual = filled[len(filled) * 3 // 4]
+    width = Counter(len(row) for row in rows if any(row)).most_common(1)[0][0]
+    for at, (row, following) in enumerate(pairwise([*rows, ["end"]])):
+        cells = sum(map(bool, row))
+        comment = bool(cells) and row[0].startswith("#") and len(row) != width
+        label = cells <= 2 and cells < usual and (usual > 3 or not any(following))  # name: value
+        title = cells == 1 < usual and (bool(row[0]) or usual > 2)  # not a nameless id column
+        if cells and not (comment or label or title or 2 * len(row) < width):
             return at
     return 0
 
 
 def _header_rows(body: list[list[str]]) -> int:
     top, below = body[0], body[1:]
-    if not column_for("user", top) and _like_data(top, below):
+    user = column_for("user", top)
+    if (not user or any(user in row for row in below if row != top)) and _like_data(top, below):
         return 0
     if len(below) < 2:
         return 1
@@ -136,7 +143,7 @@ def _joined(top: list[str], second: list[str]) -> list[str]:
     for at, label in enumerate(second[:width]):
         question = top[at] or question
         alone = top[at] and (top[at + 1] or not second[at + 1])
-        if alone or not label:
+        if not label or (alone and (labels[label] > 1 or label == "Response")):
             names.append(top[at])
         else:
             names.append(label if labels[label] == 1 else f"{label}: {question}")

@@ -50,7 +50,7 @@ def _schema(schema: Schema, remarks: dict[str, str]) -> Iterator[str]:
     if shared:
         yield f"{assignment('levels', shared)}  # lowest first"
     if any(topic.numeric for topic in schema.topics):
-        yield "# Numbers are taken in order. If a topic's are only codes, give it `ordered = false`."
+        yield "# Numbers are taken in order. Where they are only codes, set `ordered = false`."
     yield "topics = ["
     for topic in schema.topics:
         if topic.name in remarks:

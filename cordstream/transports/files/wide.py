@@ -1,0 +1,120 @@
+"""Wide tables: a row for each user and a column for each topic."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.profiles.cells import UNREADABLE
+from cordstream.profiles.columns import Chunk, Sieve, trimmed
+from cordstream.profiles.inference import MOST_CELLS, guess_columns
+from cordstream.profiles.times import MISSING, read_times
+from cordstream.profiles.users import numbered
+from cordstream.profiles.words import column_for, fold, listed, squeeze
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.errors import InputError, shorten
+from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault
+from cordstream.transports.files.source import Request
+from cordstream.transports.files.table import Table
+
+_FEW_ROWS = 7  # so few may all differ in a rating
+
+
+class WideSource(LevelSource):
+    """A row is a profile. An empty cell is unknown."""
+
+    keeps_labels = True
+
+    def __init__(self, request: Request, table: Table) -> None:
+        super().__init__(request, table)
+        self._keep = request.keep and table.column(request.keep, "the labels")
+        topics = request.schema.names if request.schema else []
+        self._columns = [table.column(name, "that topic") for name in topics]
+        spare = [name for name in table.names if name not in {*self._columns, self._keep}]
+        self._id = self._id_column(spare)
+        self._ts = next((name for name in spare if fold(name) == "ts"), None)
+        spare = [name for name in spare if name not in (self._id, self._ts)]
+        if request.schema:
+            self.schema = request.schema
+            self._note_spare(spare)
+        else:
+            self.schema = self._infer_schema(
+                guess_columns(self._tallies(spare), self._settings.unknown)
+            )
+            self._columns = self.schema.names
+        self._readers = self._cell_readers(table.sample.columns[name] for name in self._columns)
+        self.numbered = self._id is None
+        self.findings.input["id"] = self._id or False
+
+    def _id_column(self, spare: list[str]) -> str | None:
+        if (given := self._settings.id) is not None:
+            return self._table.column(given, "input.id") if isinstance(given, str) else None
+        # "Device" or "customer" may as well be a question, and then its cells repeat.
+        named = [name for name in spare if column_for("user", [name])]
+        sure = [n for n in named if squeeze(n).endswith(("id", "user")) or self._table.is_key(n)]
+        name, first = column_for("user", sure), self._table.names[0]
+        if name is None and first in spare and self._could_be_id(first):
+            name = first
+        if name is None:
+            self.notes.append("found no column of ids, so the rows are numbered from 1 (input.id)")
+        elif self._table.is_key(name, share=1):
+            self.notes.append(f"user ids are in {shorten(name)}")
+        else:
+            self.notes.append(f"user ids are in {shorten(name)}; where one repeats, the last wins")
+        return name
+
+    def _could_be_id(self, name: str) -> bool:
+        """Whether no cell repeats, and the column would make no topic."""
+        if not self._table.is_key(name, share=1):
+            return False
+        if self._request.schema or fold(name).endswith("id"):
+            return True
+        cells = trimmed(self._table.sample.columns[name])[:MOST_CELLS].to_pylist()
+        kind = guess_columns({name: Counter(cells)})[name].kind
+        return kind in ("", "unordered") or (kind != "scores" and len(cells) > _FEW_ROWS)
+
+    def _note_spare(self, spare: list[str]) -> None:
+        for name in self._columns:
+            if f"{name} (2)" in spare:
+                raise InputError(f"several columns are named {shorten(name)}; rename all but one")
+        if spare:
+            self.notes.append(f"not in the schema: {listed(spare)}")
+
+    def _tallies(self, names: list[str]) -> dict[str, Counter[str]]:
+        """Over the whole file: a level may first turn up on its last row."""
+        tallies: dict[str, Counter[str]] = {name: Counter() for name in names}
+        for chunk in self._chunks(names):
+            self._count(len(chunk), chunk.rejections)
+            for name, tally in tallies.items():
+                add_cells(tally, chunk.columns[name])
+        self._judge()
+        self.accepted, self.rejected, self.rejections = 0, 0, []
+        return tallies
+
+    def _read(self) -> Iterator[ProfileBatch]:
+        now = self._request.now_ms
+        for chunk in self._chunks([self._id, self._ts, self._keep, *self._columns]):
+            sieve = Sieve(chunk)
+            ids = sieve.ids(chunk.columns[self._id]) if self._id else numbered(self._numbers(chunk))
+            levels = np.empty((len(self.schema), len(chunk)), np.uint8)
+            for ranks, reader, name in zip(levels, self._readers, self._columns, strict=True):
+                ranks[:] = reader.ranks(chunk.columns[name])
+                sieve.reject(ranks == UNREADABLE, partial(cell_fault, reader, chunk.columns[name]))
+            ts = None
+            if self._ts:
+                ts = read_times(chunk.columns[self._ts], None, now, sieve)
+                ts = np.where(ts == MISSING, now, ts)
+            batch = ProfileBatch.of(ids, levels.T, now, ts)
+            self._count(int(sieve.good.sum()), sieve.rejections)
+            if self._keep and sieve.good.any():
+                labels = trimmed(chunk.columns[self._keep]).filter(sieve.good)
+                self.kept.append(labels.to_numpy(zero_copy_only=False))
+            yield batch if sieve.good.all() else batch[sieve.good]
+
+    def _numbers(self, chunk: Chunk) -> Array:
+        """A rejected row keeps its number, so that mending it moves no other."""
+        rejected = np.array(sorted(place for place, _ in chunk.rejections), np.int64)
+        before = self.accepted + self.rejected + np.searchsorted(rejected, chunk.places)
+        return np.asarray(before + np.arange(1, len(chunk) + 1))

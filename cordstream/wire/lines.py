@@ -1,0 +1,39 @@
+"""Profile messages as JSON lines, in bulk."""
+
+import msgspec
+import numpy as np
+
+from cordstream.profiles.users import UserIndex, numbered
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.texts import Texts
+from cordstream.schema.topics import Schema
+from cordstream.wire.profiles import encode_profiles
+
+
+class _Message(msgspec.Struct):
+    levels: msgspec.Raw
+
+
+def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
+    """The messages of `encode_profiles`, one a line.
+
+    Audiences repeat few profiles, so each different one is encoded once, and the lines are then
+    gathered from pieces.
+    """
+    names = batch.ids.packed()
+    escaped = (names < ord(" ")) | (names == ord('"')) | (names == ord("\\"))
+    if escaped.any() or not len(batch) or batch.ts.min() < 0:
+        return b"\n".join([*encode_profiles(schema, batch, "json"), b""])
+    index, size = UserIndex(), len(batch)
+    which = index.rows(Texts.from_packed(batch.levels.ravel(), np.full(size, len(schema))))
+    examples = np.empty(len(index), np.int64)
+    examples[which] = np.arange(size)
+    messages = encode_profiles(schema, batch[examples], "json")
+    levels = map(msgspec.json.Decoder(_Message).decode, messages)
+    middles = Texts.from_bytes([b'","levels":%b,"ts":' % one.levels for one in levels])
+    opening, closing = (
+        Texts.from_bytes([text])[np.zeros(size, int)] for text in (b'{"user":"', b"}\n")
+    )
+    ids = Texts.from_packed(names, batch.ids.sizes)
+    pieces = Texts.concatenate([opening, ids, middles[which], numbered(batch.ts), closing])
+    return pieces[np.arange(5 * size).reshape(5, size).T.ravel()].packed().data
