@@ -65,6 +65,22 @@ def fit_cores(
     return cores
 
 
+def printed_core(
+    levels: Array, segments: Array, threshold: float = THRESHOLD, most_far: int = 2
+) -> Array:
+    """Who stays under the printed rule. It takes time in the square of the distinct sets."""
+    sets, core = touched(levels), np.zeros(len(levels), np.bool_)
+    for segment in np.unique(segments[segments >= 0]):
+        members = segments == segment
+        distinct, which, counts = np.unique(
+            sets[members], axis=0, return_inverse=True, return_counts=True
+        )
+        far = np.empty(len(distinct), np.int64)
+        _far_weights(distinct, np.ascontiguousarray(distinct.T), counts, threshold, far)
+        core[members] = far[which.ravel()] <= most_far
+    return core
+
+
 class CoreJudge:
     """Says who is core, remembering its answers by set."""
 

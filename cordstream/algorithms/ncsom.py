@@ -2,10 +2,12 @@
 
 A step finds each point's nearest neuron, sums the histograms per neuron and smooths them over
 the grid. Neurons keep their unrounded histograms: rounding them at each step, as printed, leaves
-one distinct neuron on sparse data.
+one distinct neuron on sparse data. Counts are damped, or the few commonest profiles would take
+dozens of neurons between them.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from cordstream.compiled import Array
 
 SIDE = 12
 STEPS = 30
-FINAL_RADIUS = 0.5
+FINAL_RADIUS = 0.55
+_DAMPING = 0.75  # the power that counts are raised to
 _WARM_RADIUS, _WARM_STEPS = 0.8, 6
 
 
@@ -40,6 +43,7 @@ def step(points: Points, neurons: Array, radius: float) -> Array:
 
 def train(points: Points, side: int, rng: np.random.Generator, steps: int = STEPS) -> Array:
     """[neuron, cell]: a new map, with the radius shrinking from half the side."""
+    points = _damped(points)
     drawn = rng.choice(len(points), side * side, p=points.counts / points.users)
     neurons = points.centroids(points.shares(drawn))
     for radius in np.geomspace(max(side / 2, FINAL_RADIUS), FINAL_RADIUS, steps):
@@ -49,9 +53,14 @@ def train(points: Points, side: int, rng: np.random.Generator, steps: int = STEP
 
 def resume(points: Points, neurons: Array) -> Array:
     """Follow the data from a checkpoint, gently enough that the picture stays put."""
+    points = _damped(points)
     for radius in np.geomspace(_WARM_RADIUS, FINAL_RADIUS, _WARM_STEPS):
         neurons = step(points, neurons, radius)
     return neurons
+
+
+def _damped(points: Points) -> Points:
+    return replace(points, counts=points.counts**_DAMPING)
 
 
 def similarity_map(geometry: Geometry, neurons: Array) -> Array:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from cordstream.algorithms import ncsom
+from cordstream.algorithms import ncsom, rtc
 from cordstream.algorithms.fuzzy_centroids import Fit
 from cordstream.algorithms.knockout import CoreJudge, fit_cores
 from cordstream.algorithms.nearest import ProfileScorer
@@ -22,7 +22,7 @@ from cordstream.engine.search import Search
 from cordstream.engine.settings import ModelSettings
 
 SAMPLE_USERS = 20_000
-MAPS: dict[str, ModuleType] = {"ncsom": ncsom}
+MAPS: dict[str, ModuleType] = {"ncsom": ncsom, "rtc": rtc}
 _COST_DRIFT = 0.03  # since the last cold start; beyond it another is tried
 _HARDLY_MOVED, _HARDLY_REWEIGHED = 0.01, 0.01  # share of first segments; mean change of weight
 _CLEARLY_WORSE = 1.02

@@ -1,0 +1,37 @@
+"""The one-standard-error rule for small tables: among fits that cost the same, the clearest.
+
+The cost of a few hundred users is an estimate. The cheapest fit often halves a large, even group
+to save a little, and lumps two small, distinct ones together to pay for it. Where the difference
+is within the estimate's error, separation is the better judge.
+"""
+
+import numpy as np
+
+from cordstream.algorithms import fuzzy_centroids
+from cordstream.algorithms.fuzzy_centroids import Fit
+from cordstream.algorithms.points import Points
+
+_NEGLIGIBLE = 0.015  # an error under this share of the cost: a few thousand users or more
+
+
+def clearest(
+    points: Points, cheapest: Fit, rng: np.random.Generator, starts: int = fuzzy_centroids.STARTS
+) -> Fit:
+    """The best separated fit within a standard error of the lowest cost. Often `cheapest`."""
+    k, error = len(cheapest.centroids), _standard_error(points, cheapest)
+    if k == 1 or error <= _NEGLIGIBLE * cheapest.cost:
+        return cheapest
+    fits = [cheapest, *(fuzzy_centroids.cold_fit(points, k, rng, 1) for _ in range(starts))]
+    bar = min(fit.cost for fit in fits) + error
+    return max((fit for fit in fits if fit.cost <= bar), key=lambda fit: _separation(points, fit))
+
+
+def _standard_error(points: Points, fit: Fit) -> float:
+    distances = points.nearest(fit.centroids).distance[:, 0]
+    return float(np.sqrt(np.cov(distances, aweights=points.counts, ddof=0) / points.users))
+
+
+def _separation(points: Points, fit: Fit) -> float:
+    """The mean of 1 − d₁ / d₂: the silhouette, with centroids standing for their members."""
+    near, far = points.nearest(fit.centroids).distance.T
+    return float(points.counts @ (1 - near / np.maximum(far, 1e-12)) / points.users)
