@@ -23,6 +23,7 @@ STEPS = 20
 FINAL_TEMPERATURE = 0.3
 _WARM_TEMPERATURE, _WARM_STEPS = 0.5, 3
 _MOST_SWEEPS = 30
+_ALPHA_ROUNDS, _MOST_CLUSTERS = 3, 64
 _PAIRED = 512  # points whose pairs α is derived from
 
 
@@ -73,8 +74,8 @@ def derive_alpha(points: Points, cells: int | None = None) -> float:
     """α from the similarities of pairs of users, as shares of their self-similarity.
 
     For a map of `cells`, only the most similar one in `cells` of all pairs can share a cell, so α
-    lies midway between their similarity and the next lower one. With no map it is the mean: a
-    cluster then holds the users who are more alike than chance.
+    lies midway between their similarity and the next lower one. With no map it starts at the mean,
+    and moves to midway between the means within and across the clusters that it gives.
     """
     chosen, masses = np.arange(len(points)), points.counts
     if len(points) > _PAIRED:  # the same draw each time, so that a resumed map keeps its α
@@ -84,10 +85,18 @@ def derive_alpha(points: Points, cells: int | None = None) -> float:
     selves = np.add.outer(shares @ weights, shares @ weights) / 2
     similar = (shares * weights) @ shares.T / np.maximum(selves, 1e-9)
     pairs = np.outer(masses, masses)
-    if cells is None:
-        return float(np.average(similar, weights=pairs))
-    reached = np.quantile(similar, 1 - 1 / cells, weights=pairs, method="inverted_cdf")
-    return float(reached + similar[similar < reached - 1e-6].max(initial=0)) / 2
+    if cells is not None:
+        reached = np.quantile(similar, 1 - 1 / cells, weights=pairs, method="inverted_cdf")
+        return float(reached + similar[similar < reached - 1e-6].max(initial=0)) / 2
+    drawn = Points.from_histograms(points.geometry, shares * masses[:, None], masses)
+    alpha = np.average(similar, weights=pairs)
+    for _ in range(_ALPHA_ROUNDS):
+        labels = analyse(drawn, alpha, _MOST_CLUSTERS, np.arange(len(drawn)))
+        if not labels.any():
+            break
+        within = pairs * (labels[:, None] == labels)
+        alpha = sum(np.average(similar, weights=part) for part in (within, pairs - within)) / 2
+    return float(alpha)
 
 
 def analyse(points: Points, alpha: float, most: int, order: Array) -> Array:

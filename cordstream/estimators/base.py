@@ -63,8 +63,6 @@ class ProfileEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        if tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = []
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -192,7 +190,7 @@ class CentroidEstimator(
     def transform(self, X: Any) -> Array:
         """[row, centroid]: distances, over each profile's known topics."""
         levels = self._ranks(X)
-        distances = np.empty((len(levels), len(self.centroids_)), np.float32)
+        distances = np.empty((len(levels), len(self.centroids_)))
         for rows in blocks(len(levels)):
             points = Points.from_profiles(self.geometry_, levels[rows])
             np.maximum(points.distances(self.centroids_, self._distance), 0, out=distances[rows])

@@ -1,14 +1,18 @@
 """A model's indices, before and after knockout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import IO
 
 import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.engine.model import Model
-from cordstream.estimators.base import blocks
-from cordstream.estimators.indices import Indices, Tally
+from cordstream.estimators.base import BLOCK_ROWS, blocks
+from cordstream.estimators.indices import Classes, Indices, Tally
+from cordstream.schema.errors import InputError
+from cordstream.schema.texts import Texts
 
 Chunk = tuple[Array, Array | None]  # ranks, and classes numbered from 0 with -1 for no label
 
@@ -43,3 +47,38 @@ def evaluate(model: Model, neurons: Array, chunks: Iterable[Chunk]) -> Evaluatio
         before=before,
         after=after,
     )
+
+
+def spooled(chunks: Iterable[Chunk], file: IO[bytes]) -> Callable[[], Iterator[Chunk]]:
+    """Write chunks to an empty file, and return what reads them back, as often as asked."""
+    labelled = []
+    for levels, classes in chunks:
+        labelled.append(classes is not None)
+        np.save(file, levels)
+        if classes is not None:
+            np.save(file, classes)
+
+    def read() -> Iterator[Chunk]:
+        file.seek(0)
+        return ((np.load(file), np.load(file) if has else None) for has in labelled)
+
+    return read
+
+
+def classes_by_user(pairs: Iterator[Sequence[str]]) -> Callable[[Texts], Array]:
+    """From user ids and their labels, what gives each id's class. It keeps hashes, not ids."""
+    numbered, hashes, classes = Classes(), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    while part := list(islice(pairs, BLOCK_ROWS)):
+        if any(len(pair) != 2 for pair in part):
+            raise InputError("each line needs a user id and a label, with a comma between")
+        hashes.append(np.array([hash(user.strip().encode()) for user, _ in part]))
+        classes.append(numbered([label.strip() for _, label in part]))
+    order = np.argsort(keys := np.concatenate(hashes), kind="stable")
+    keys, found = np.r_[0, keys[order]], np.r_[-1, np.concatenate(classes)[order]]
+
+    def classes_of(ids: Texts) -> Array:
+        wanted = np.fromiter(map(hash, ids.tolist()), np.int64, len(ids))
+        places = np.searchsorted(keys[1:], wanted, "right")  # of a user's last line; 0 is nobody
+        return np.where(keys[places] == wanted, found[places], -1)
+
+    return classes_of

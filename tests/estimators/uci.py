@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics.cluster import contingency_matrix
 
 from cordstream.schema.topics import UNKNOWN
 from tests.support.data import public_file
@@ -41,6 +42,20 @@ def uci(name):
     cells = np.array([line.strip().split(",") for line in lines[header:] if line.strip()])
     levels = np.column_stack([_ranks(column) for column in cells[:, topics].T])
     return Table(levels, _ranks(cells[:, label]).astype(int))
+
+
+def one_hot(levels):
+    """A column for each level that occurs. An unknown has the shares of its topic's levels."""
+    columns = []
+    for ranks in levels.T:
+        known = ranks != UNKNOWN
+        hot = ranks[:, None] == np.unique(ranks[known])
+        columns.append(np.where(known[:, None], hot, hot[known].mean(axis=0)))
+    return np.hstack(columns)
+
+
+def purity(classes, labels):
+    return contingency_matrix(classes, labels).max(axis=0).sum() / len(labels)
 
 
 def _ranks(column):

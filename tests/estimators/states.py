@@ -1,0 +1,15 @@
+"""Users for a state folder, with no daemon."""
+
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.texts import Texts
+from cordstream.store.writer import Writer
+
+NOW_MS = 1_700_000_000_000
+
+
+def fill(folder, levels):
+    """Store the profiles as the users u0, u1, …"""
+    ids = Texts.from_strings(f"u{n}" for n in range(len(levels)))
+    with Writer(folder) as store:
+        store.append(store.layout.users(ProfileBatch.of(ids, levels, NOW_MS), NOW_MS))
+        store.fold_all()
