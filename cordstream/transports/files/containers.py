@@ -177,13 +177,16 @@ class SqliteTable(Table):
             cursor = self._db.execute(select)
             yield from iter(lambda: cursor.fetchmany(size), [])
             return
-        key, after, last = _quoted(self._key), "", ()
-        while rows := self._db.execute(
-            f"{select} {after} order by {key} limit {size}", last
-        ).fetchall():
-            last = rows[-1][len(names) :]
-            after = f"where ({key}) > ({', '.join('?' * len(last))})"
+        key, passed = _quoted(self._key), set()
+        order = f"order by {key} limit {size}"
+        after = f"{select} where ({key}) > ({', '.join('?' * len(self._key))}) {order}"
+        rows = self._db.execute(f"{select} {order}").fetchall()
+        while rows:
+            if (last := rows[-1][len(names) :]) in passed or None in last:
+                raise InputError("the table's keys are out of order: the database is corrupt")
+            passed.add(last)
             yield rows
+            rows = self._db.execute(after, last).fetchall()
 
 
 def _quoted(names: Iterable[str]) -> str:

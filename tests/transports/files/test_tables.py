@@ -214,7 +214,17 @@ def test_sqlite_is_read_over_several_ranges(read, monkeypatch, suffix, table):
     assert (result.profiles, result.source.accepted) == (PROFILES, 4)
 
 
+def disordered():
+    """A table whose first and last rows have changed places in their page."""
+    data = bytearray(database())
+    pointers = slice(4096 + 8, 4096 + 16)
+    first, *middle, last = (data[pointers][at : at + 2] for at in range(0, 8, 2))
+    data[pointers] = b"".join([last, *middle, first])
+    return bytes(data)
+
+
 REFUSED = {
+    "keys are out of order": disordered(),
     "is empty": "\n \n",
     "holds no profiles": "user,news,stars\n",
     "no column 'stars' for that topic; did you mean 'star'": CSV.replace("stars", "star"),
