@@ -151,7 +151,8 @@ class EventReader:
         ts = np.full(len(chunk), MISSING)
         if "time" in self.fields:
             column = self.fields.read("time", chunk)
-            ts = read_times(column, self._settings.time_format, now_ms, sieve)
+            form = self._settings.time_format
+            ts = read_times(column, form, now_ms, sieve, "" if form else "; set events.time_format")
         if sent is None and needs_time(self._settings):
             sieve.reject(ts == MISSING, "no time")
         return np.maximum(ts, 0) if sent is None else np.where(ts == MISSING, sent, ts)

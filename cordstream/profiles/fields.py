@@ -65,6 +65,9 @@ class Fields:
             usual = {**_PLAIN}
         else:
             usual = {role: column_for(role, columns) for role in (*_PLAIN, "agent")}
+            device, user = column_for("device", columns), usual["user"]
+            if device and isinstance(user, str) and device != user:  # as the presets do
+                usual["user"] = (user, device)
             if usual["topic"] and fold(str(usual["url"])) == "page":  # a page number, as likely
                 usual["url"] = None
         if not settings.preset and (settings.topic or settings.url):

@@ -1,5 +1,6 @@
 """Columns of times, read as Unix milliseconds."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -19,7 +20,9 @@ _UNREADABLE = -2
 _UNITS = {"s": 1000, "ms": 1}
 
 
-def read_times(column: Column, form: str | None, now_ms: int, sieve: Sieve) -> Array:
+def read_times(
+    column: Column, form: str | None, now_ms: int, sieve: Sieve, hint: str = ""
+) -> Array:
     """int64, or MISSING. A time without a zone is UTC. Rows with a bad time are rejected."""
     times = _milliseconds(column, form)
     expected = f"in the format {form!r}" if form else "ISO 8601 or Unix time"
@@ -27,7 +30,7 @@ def read_times(column: Column, form: str | None, now_ms: int, sieve: Sieve) -> A
         (times < 0) & (times != MISSING),
         lambda row: (
             f"the time {shorten(as_text(column[row : row + 1])[0].as_py())} is not {expected}"
-            + ("" if form else "; set events.time_format")
+            + hint
         ),
     )
     sieve.reject(times > now_ms + MAX_AHEAD_MS, "the time is over a day ahead")
@@ -39,7 +42,9 @@ def _milliseconds(column: Column, form: str | None) -> Array:
         return _from_stamps(column)
     if form is None or form in _UNITS:
         # Whole columns go through Arrow. The first cell picks the cast, as failed ones are slow.
-        first = "".join(as_text(column[:1]).to_pylist())
+        if pa.types.is_string(column.type):
+            column = pc.if_else(pc.equal(column, ""), None, column)
+        first = "".join(as_text(column.drop_null()[:1]).to_pylist())
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             if number(first) is not None:
                 values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -80,5 +85,5 @@ def _from_text(form: str | None, cell: str) -> int:
         else:
             moment = datetime.fromisoformat(folded.upper().removesuffix(" UTC"))
         return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 + 1e-3)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, re.error):
         return _UNREADABLE

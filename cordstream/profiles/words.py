@@ -19,6 +19,7 @@ _ROLES = {
     "user": "user|userid|uid|anonymousid|domainuserid|userpseudoid"
     "|(visitor|customer|client|member|reader|respondent|subscriber|account|cookie|device)(id)?"
     "|(session|visit)(id)?|username|id",
+    "device": "anonymousid|domainuserid|userpseudoid",
     "topic": "topic|section|category|interest|(topic|section|category|interest)(name|id)"
     "|.*(topic|section|category)",
     "level": "level|rating|score|value|rank|interestlevel|interest",

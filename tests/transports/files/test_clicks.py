@@ -140,6 +140,11 @@ def test_snowplow_events_need_no_config(read):
     assert (result.profiles, result.rejections[0].place) == ({"d1": [1], "known": [1]}, 4)
 
 
+def test_a_warehouse_export_falls_back_on_the_anonymous_id(read):
+    text = "user_id,anonymous_id,timestamp,url\n,d1,,/news\nu2,d2,1700000000,/news\n"
+    assert read(text).ts == {"d1": 1_800_000_000_000, "u2": 1_700_000_000_000}
+
+
 def test_templates_join_columns(read):
     config = "time = '{day}/{month}/{year}'\ntime_format = '%d/%m/%Y'\nhalf_life = '1d'"
     text = "year,month,day,user,topic\n" + "2008,4,1,a,news\n" * 4 + "2008,4,2,a,sports\n"
