@@ -1,4 +1,14 @@
+import itertools
+import os
+from contextlib import ExitStack
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.daemons import Daemon, schema_section
+from tests.support.data import missing
+from tests.support.kafka import CLIENTS, Topics
+from tools.broker.broker import Broker, missing_tools
 
 settings.register_profile(
     "seeded",
@@ -9,3 +19,44 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def start_broker(folder, **options):
+    if absent := missing_tools():
+        missing(f"the Kafka tests need Java 17 and Maven; not found: {', '.join(absent)}")
+    broker = Broker(folder, **options)
+    broker.start()
+    return broker
+
+
+@pytest.fixture(scope="session")
+def kafka_address(tmp_path_factory):
+    """A real broker: the one at CORDSTREAM_TEST_KAFKA, or else a new one."""
+    if address := os.environ.get("CORDSTREAM_TEST_KAFKA"):
+        yield address
+        return
+    broker = start_broker(tmp_path_factory.mktemp("kafka"))
+    yield broker.address
+    broker.kill()
+
+
+@pytest.fixture(params=CLIENTS)
+def topics(request, kafka_address):
+    """Fresh topic names, once for each client."""
+    return Topics(kafka_address, request.param)
+
+
+@pytest.fixture
+def daemons(tmp_path):
+    """Makes daemons, each in a folder of its own, and kills them afterwards."""
+    numbers = itertools.count()
+    with ExitStack() as stack:
+
+        def make(topics=None, **sections):
+            defaults = {"schema": schema_section(10)} | (
+                {"kafka": topics.section} if topics else {}
+            )
+            folder = tmp_path / f"daemon-{next(numbers)}"
+            return stack.enter_context(Daemon(folder, **defaults | sections))
+
+        yield make

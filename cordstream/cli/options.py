@@ -1,7 +1,10 @@
 """The options that every command takes."""
 
 import functools
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,3 +68,14 @@ def common(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(options, **others)
 
     return common_options(call)
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """For a job so small that plain Python ends it before numba would have loaded."""
+    import numpy as np
+
+    if "cordstream.compiled" not in sys.modules:  # else this process is not ours alone
+        os.environ["NUMBA_DISABLE_JIT"] = "1"
+    with np.errstate(over="ignore"):  # hashes wrap around on purpose
+        yield

@@ -43,3 +43,21 @@ def _compile(function: Function, forceinline: bool) -> Function:
     with suppress(RuntimeError):  # no folder is writable: compile at each start
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def on_first_compile(notify: Callable[[], object]) -> None:
+    """Call `notify` once, if some kernel turns out not to be in the cache."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        told = False
+
+        def on_start(self, _event: object) -> None:
+            if not self.told:
+                self.told = True
+                notify()
+
+        def on_end(self, _event: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

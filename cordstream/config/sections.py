@@ -110,6 +110,9 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     bootstrap: Annotated[str, Meta(description="Brokers, separated by commas.")] = "127.0.0.1:9092"
     group: Annotated[KafkaName, Meta(description="The consumer group.")] = "cordstream"
     profiles: Annotated[KafkaName, Meta(description="The input topic.")] = "profiles"
+    events: Annotated[
+        KafkaName | None, Meta(description="A topic of click events, read as `[events]` says.")
+    ] = None
     memberships: Annotated[
         KafkaName, Meta(description="The output topic. The others' names start with it.")
     ] = "memberships"
@@ -153,8 +156,8 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("sasl_mechanism, sasl_username and sasl_password go together")
         if not self.tls and (self.tls_ca or self.tls_certificate or self.tls_key):
             raise InputError("tls_ca, tls_certificate and tls_key need tls = true")
-        if self.profiles == self.memberships:
-            raise InputError("profiles and memberships must be different Kafka topics")
+        if len({self.profiles, self.events, self.memberships}) < 3:
+            raise InputError("profiles, events and memberships must be different Kafka topics")
 
 
 class LogSettings(msgspec.Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cordstream.engine.model import Change, Model
 from cordstream.engine.refinement import Checkpoint, Outcome
-from cordstream.schema.errors import InputError
+from cordstream.schema.errors import InputError, RequestError
 from cordstream.schema.limits import MAX_NAME_CHARS
 from cordstream.schema.topics import Schema
 
@@ -32,6 +32,7 @@ class Sizes(msgspec.Struct, frozen=True):
 
 
 class Catalogue(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    serial: int = 0  # rises with each decision
     version: int = 0  # of the model in use
     schema: Schema | None = None  # that the checkpoint is over
     checkpoint: Checkpoint = msgspec.field(default_factory=Checkpoint)
@@ -63,7 +64,7 @@ def refined(
 def renamed(catalogue: Catalogue, model: Model, segment: int, name: str | None) -> Decision:
     """None gives the automatic name back."""
     if segment not in model.ids:
-        raise LookupError(f"model {model.version} has no segment {segment}")
+        raise RequestError(404, f"model {model.version} has no segment {segment}")
     names = {other: kept for other, kept in catalogue.names.items() if other != segment}
     if name is not None:
         if not (name.strip() and len(name) <= MAX_NAME_CHARS and name.isprintable()):
@@ -92,7 +93,7 @@ def unpinned(catalogue: Catalogue) -> Decision:
 def seeded(model: Model, checkpoint: Checkpoint) -> Decision:
     """The catalogue of a state whose first model was fitted elsewhere."""
     births = replace(model, changes=[Change("birth", segment) for segment in model.ids])
-    return _adopt(Catalogue(checkpoint=checkpoint, verdict="published"), None, births)
+    return _adopt(Catalogue(serial=1, checkpoint=checkpoint, verdict="published"), None, births)
 
 
 def _adopt(catalogue: Catalogue, last: Model | None, model: Model) -> Decision:

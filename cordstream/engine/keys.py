@@ -100,7 +100,7 @@ def _siphash(data: Array, start: int, size: int, secret: Array) -> Any:
 def _murmur2(data: Array, start: int, size: int) -> Any:
     multiplier, hashed, tail = 0x5BD1E995, 0x9747B28C ^ size, start + (size & ~3)
     for at in range(start, tail, 4):
-        word = np.int64(_little_endian(data, at, at + 4)) * multiplier & _LOW_32
+        word: Any = np.int64(_little_endian(data, at, at + 4)) * multiplier & _LOW_32
         hashed = (hashed * multiplier ^ (word ^ word >> 24) * multiplier) & _LOW_32
     if size & 3:
         rest = np.int64(_little_endian(data, tail, start + size))

@@ -10,6 +10,7 @@ from cordstream.algorithms.geometry import Geometry
 from cordstream.compiled import Array
 from cordstream.engine.settings import SummarySettings
 from cordstream.schema.topics import Schema
+from cordstream.schema.units import Size
 
 
 class SavedSummary(msgspec.Struct, kw_only=True, eq=False):
@@ -17,6 +18,10 @@ class SavedSummary(msgspec.Struct, kw_only=True, eq=False):
     tree: dict[str, Array]
     shards: set[int]
     turnover: int
+
+    def settings(self) -> SummarySettings:
+        """Under which this summary loads as it is."""
+        return SummarySettings(memory=Size(2**62), max_entries=self.capacity)
 
 
 class Summary:
@@ -26,7 +31,6 @@ class Summary:
         self, schema: Schema, settings: SummarySettings, saved: SavedSummary | None = None
     ) -> None:
         self._geometry, self._settings = Geometry(schema), settings
-        self.rebuilds = self.renewals = 0
         self._start(settings.expected_users)
         if saved and saved.capacity == self.tree.capacity:
             self.tree.load(saved.tree)
@@ -35,7 +39,7 @@ class Summary:
     def _start(self, expected_users: float) -> None:
         limits = self._settings.max_entries, self._settings.memory
         self.tree = Tree(self._geometry, *limits, expected_users=expected_users)
-        self.shards: set[int] = set()
+        self.shards = set[int]()
         self._turnover = 0  # profiles retracted from this tree
 
     def renew(self) -> None:
@@ -43,7 +47,6 @@ class Summary:
         users = self.tree.users
         del self.tree  # first, so that the cap holds
         self._start(max(users, self._settings.expected_users))
-        self.renewals += 1
 
     @property
     def outgrown(self) -> bool:
@@ -58,10 +61,12 @@ class Summary:
         self._turnover += len(records)
 
     def absorb(self, records: Array) -> Array:
-        handles = self.tree.absorb(records["levels"])
-        self.rebuilds += len(self.tree.radii)
-        self.tree.radii.clear()
-        return handles
+        return self.tree.absorb(records["levels"])
+
+    def take_rebuilds(self) -> int:
+        """How many there have been since the last call."""
+        count, self.tree.radii = len(self.tree.radii), []
+        return count
 
     def saved(self) -> SavedSummary:
         return SavedSummary(
@@ -73,12 +78,7 @@ class Summary:
 
 
 def restore_tree(schema: Schema, saved: SavedSummary | None) -> Tree:
-    """A saved tree at the size that it had, whatever the settings are now."""
-    if saved is None:
-        return Summary(schema, SummarySettings()).tree
-    tree = Tree(Geometry(schema), saved.capacity)
-    tree.load(saved.tree)
-    return tree
+    return Summary(schema, saved.settings() if saved else SummarySettings(), saved).tree
 
 
 def recount(counts: dict[int, int], left: Array, joined: Array) -> dict[int, int]:

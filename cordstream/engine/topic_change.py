@@ -14,7 +14,7 @@ from cordstream.engine.users import Layout, Users
 from cordstream.schema.errors import InputError, suggest
 from cordstream.schema.topics import Schema
 
-PER_TOPIC_COUNTER = "views"
+PER_TOPIC_COUNTER = "counts"
 
 
 class TopicChange:
@@ -59,7 +59,9 @@ class TopicChange:
         for field in set(layout.dtype.names or ()) - {"levels", "counters"}:
             records[field] = old[field]
         records["levels"][:, self._kept] = old["levels"][:, self._sources]
-        for field in {name for name, *_ in layout.counters} & set(old["counters"].dtype.names):
+        for field in {name for name, *_ in layout.counters} & set(
+            old["counters"].dtype.names or ()
+        ):
             target, source = records["counters"][field], old["counters"][field]
             if field == PER_TOPIC_COUNTER:
                 target[..., self._kept] = source[..., self._sources]

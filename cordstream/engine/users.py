@@ -48,6 +48,10 @@ class Users:
     def identities(self) -> Array:
         return identities_of(self.records)
 
+    def set_published(self, rows: Array) -> None:
+        raw = f"V{MEMBERSHIP.itemsize}"  # one copy a row, rather than one a field
+        self.records["published"].view(raw)[:] = rows.view(raw)
+
     def where(self, wanted: Array) -> "Users":
         """`self[wanted]`, with no copy if all are."""
         return self if wanted.all() else self[wanted]

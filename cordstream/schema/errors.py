@@ -16,6 +16,14 @@ class InputError(CordstreamError, ValueError):
     exit_code = 2
 
 
+class RequestError(CordstreamError):
+    """A request that cannot be met, with the HTTP status that says why."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.exit_code = status, 2 if status in (400, 404, 413, 422) else 1
+
+
 def shorten(value: object, width: int = 60) -> str:
     """`repr(value)`, cut to fit in a message."""
     text = repr(value)

@@ -20,6 +20,8 @@ class Addresses:
         self._layout = layout
         self._bits = max(2, 7 - (2 * layout.homes - 1).bit_length())  # about 64 shards in all
         self._shift = _KEY_BITS - self._bits
+        self.end = layout.homes << _KEY_BITS
+        self.shard_count = layout.homes << self._bits
         self.page_rows = max(8, _PAGE_RECORD_BYTES // layout.dtype.itemsize)
 
     def of(self, records: Array) -> Array:

@@ -28,7 +28,8 @@ _TABLES = """
     CREATE INDEX journal_shard ON journal (shard);
     CREATE TABLE pages (address INTEGER PRIMARY KEY,
         records BLOB NOT NULL, padding BLOB NOT NULL, ids BLOB NOT NULL);
-    CREATE TABLE suppressed (key INTEGER PRIMARY KEY);
+    CREATE TABLE erasures (key INTEGER, hash INTEGER, ts INTEGER NOT NULL, kind INTEGER NOT NULL,
+        PRIMARY KEY (key, hash)) WITHOUT ROWID;
     CREATE TABLE models (version INTEGER PRIMARY KEY, created_ms INTEGER NOT NULL,
         cost REAL NOT NULL, data BLOB NOT NULL);
     CREATE TABLE segments (model INTEGER, id INTEGER, name TEXT NOT NULL, users INTEGER NOT NULL,

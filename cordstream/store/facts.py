@@ -28,11 +28,11 @@ class LogPlace(msgspec.Struct, kw_only=True):
     offset: int = 0  # reading from here misses no later record
     whole: bool = True  # false from a gap in the log until the end of the next full copy
     copying: bool = False  # a full copy began since the last gap
-    first: int = 1  # the oldest record that is not yet withdrawn
-    copy_start: int = 0
+    first: int = 0  # the oldest record that may not yet be withdrawn
+    copy_start: int = 0  # of the latest copy
     since_copy: int = 0  # users logged
-    removed_ms: int = 0  # when a user was first removed since the last copy began
-    unlogged: bool = False  # the state holds users that the log lacks
+    removed_seq: int = 0  # the last record that removed a user
+    removed_ms: int = 0  # since when the log has held a removed user; 0 if it holds none
 
 
 class Facts(msgspec.Struct, kw_only=True):
@@ -43,7 +43,7 @@ class Facts(msgspec.Struct, kw_only=True):
     expire_after: float | None = None
     trusted_ms: int = 0  # the last time of day that the daemon believed
     expiry_paused: bool = False
-    min_segment_users: int = 1
+    least_users: int = 1  # of a segment, or of a map cell that shows its levels
 
 
 class Notes(msgspec.Struct, kw_only=True):
@@ -54,3 +54,4 @@ class Notes(msgspec.Struct, kw_only=True):
     sweep: Sweep = msgspec.field(default_factory=Sweep)
     kafka: dict[str, str] = {}  # the ids of the cluster and its topics, as last seen
     logs: dict[int, LogPlace] = {}
+    unlogged: bool = False  # the state holds changes that Kafka lacks

@@ -23,7 +23,7 @@ from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.topics import Schema
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import FILE_NAME, DamagedError, connect, explained
-from cordstream.store.facts import Census, Facts
+from cordstream.store.facts import Census, Facts, Notes
 from cordstream.store.journal import JournalIndex
 
 if TYPE_CHECKING:
@@ -137,6 +137,13 @@ class Reader:
         """Of the users that are folded."""
         return self.meta("census", Census)
 
+    def whole_census(self) -> Census:
+        """With what other workers last said of their homes."""
+        return self.meta("peers", Census) | self.census()
+
+    def sweeping(self) -> bool:
+        return self.meta("notes", Notes).sweep.shards_left > 0
+
     def unfolded(self) -> int:
         size = self._value("SELECT total(length(records)) FROM journal")
         return int(size) // self.layout.dtype.itemsize
@@ -229,9 +236,8 @@ class Reader:
 
     def records(self) -> Iterator[Users]:
         """Every record, a chunk at a time. Each user comes once, however long the pass takes."""
-        shards = self.addresses.shards_of(range(self.layout.homes))
         cursor = 0
-        while cursor < self.addresses.start(shards[-1] + 1):
+        while cursor < self.addresses.end:
             users, cursor = self.read(cursor)
             if len(users):
                 yield users

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from cordstream.engine.catalogue import Catalogue, Decision
 from cordstream.engine.topic_change import TopicChange
 from cordstream.engine.users import Layout
-from cordstream.store.facts import Sweep
 from cordstream.store.reader import SCAN_PAGES
 from cordstream.store.writer import Writer
 
@@ -21,7 +20,9 @@ def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
     if layout == before:
         return
     with store.transaction():
-        if is_blank(store) and not store.model:
+        if is_blank(store) and (not store.model or layout.secret != before.secret):
+            store.database.table("models").delete_where()
+            store.database.table("segments").delete_where()
             _switch(store, layout)
             store.decide(Decision(Catalogue()))
             return
@@ -42,15 +43,15 @@ def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
             store.fold_overflow()
         tables.execute("DROP TABLE old_pages")
         store.fold_all()
-        shards = len(store.addresses.shards_of(range(layout.homes)))
-        store.notes.sweep = Sweep(shards_left=shards, everyone=store.notes.sweep.everyone)
+        store.notes.sweep.cursor = 0
+        store.start_sweep()
         for place in store.notes.logs.values():
             place.removed_ms = 1  # so the changelog is soon copied anew, in this layout
 
 
 def _switch(store: Writer, layout: Layout) -> None:
     if layout.homes != store.layout.homes:
-        store.facts.served = []
+        store.facts.served = list(range(layout.homes)) if store.facts.served else []
     store.put_meta(layout=layout)
     store.revise()
     store.forget_summary()

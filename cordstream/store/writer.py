@@ -1,7 +1,7 @@
 """Changing a state. One process at a time may, under the folder's lock."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from cordstream.engine.model import Model
 from cordstream.engine.settings import SummarySettings
 from cordstream.engine.summary import SavedSummary, Summary
 from cordstream.engine.users import Layout, Users
-from cordstream.schema.batch import SUPPRESS
+from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS
 from cordstream.schema.topics import Schema
 from cordstream.store import folding
 from cordstream.store.addresses import groups
@@ -24,7 +24,7 @@ from cordstream.store.database import FILE_NAME, explained, migrate, open_for_wr
 from cordstream.store.facts import Facts, Notes
 from cordstream.store.reader import Reader
 
-MAX_JOURNAL_BYTES = 64 * 2**20
+MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
 MAX_WAL_BYTES = 128 * 2**20
 _FOLD_BYTES = 12 * 2**20  # of pages in one transaction, which bounds the pause
 
@@ -40,22 +40,23 @@ class Writer(Reader):
         self, folder: Path, layout: Layout | None = None, settings: SummarySettings | None = None
     ) -> None:
         self.folder, self.database = folder, open_for_writing(folder)
-        self._settings = settings or SummarySettings()
         with explained(folder), self.database.atomic():
             migrate(self.database)
             if layout and not self.database["meta"].count:
                 self.put_meta(layout=layout, facts=Facts(), notes=Notes())
         super().__init__(folder, self.database.conn)
         self.notes, self.counts = self.meta("notes", Notes), self.census()
-        self.summary = Summary(self.schema, self._settings, self.blob("summary", SavedSummary))
+        saved = self.blob("summary", SavedSummary)
+        self._settings = settings or (saved.settings() if saved else SummarySettings())
+        self.summary = Summary(self.schema, self._settings, saved)
         self.removals = 0  # folded since this writer opened
-        # Bytes by shard, the longest waiting first.
-        self.pending: dict[int, int] = dict(
-            self.connection.execute(
-                "SELECT shard, sum(length(records) + length(ids)) FROM journal"
-                " GROUP BY shard ORDER BY min(seq)"
-            )
-        )
+        self.pending: dict[int, int] = {}  # bytes of records by shard, the longest waiting first
+        query = "SELECT shard, length(records) FROM journal ORDER BY seq"
+        self._add_pending(self.connection.execute(query))
+
+    def _add_pending(self, sizes: Iterable[tuple[int, int]]) -> None:
+        for shard, size in sizes:
+            self.pending[shard] = self.pending.get(shard, 0) + size
 
     def _follow_facts(self, text: str) -> None:
         if not self._facts_json:  # afterwards they are this object's own to change
@@ -91,6 +92,9 @@ class Writer(Reader):
         """The shards whose users the summary lacks."""
         return [s for s in self.addresses.shards_of(self.counts) if s not in self.summary.shards]
 
+    def unfolded(self) -> int:
+        return sum(self.pending.values()) // self.layout.dtype.itemsize
+
     def append(self, users: Users) -> None:
         """Journal new records, at most one per user."""
         shards = self.addresses.shards(self.addresses.of(users.records))
@@ -101,19 +105,19 @@ class Writer(Reader):
         ]
         contents = folding.cut(self, users, np.array([*(at for _, at in starts), len(users)]))
         rows = [(shard, *content) for (shard, _), content in zip(starts, contents, strict=True)]
-        suppressed = users.records["key"][users.records["kind"] == SUPPRESS].view(np.int64)
+        gone = users.records.compress(np.isin(users.records["kind"], [ERASE, SUPPRESS, ALLOW]))
+        erasures = gone["key"].astype(np.int64), gone["check"], gone["ts"], gone["kind"]
         with self.transaction():
             self.connection.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?)", rows)
             self.connection.executemany(
-                "INSERT OR IGNORE INTO suppressed VALUES (?)", [(k,) for k in suppressed.tolist()]
+                "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",
+                zip(*(column.tolist() for column in erasures), strict=True),
             )
             self.notes.newest_ms = int(users.records["ts"].max(initial=self.notes.newest_ms))
-        for shard, records, ids in rows:
-            self.pending[shard] = self.pending.get(shard, 0) + len(records) + len(ids)
+        self._add_pending((shard, len(records)) for shard, records, _ in rows)
 
     def suppressed_keys(self) -> Array:
-        """Of everyone who has ever been suppressed here; their records say who still is."""
-        rows = self.connection.execute("SELECT key FROM suppressed")
+        rows = self.connection.execute("SELECT key FROM erasures WHERE kind = ?", [SUPPRESS])
         return np.fromiter((key for (key,) in rows), np.int64).view(np.uint64)
 
     def fold(self, shards: list[int], budget: float = _FOLD_BYTES) -> list[int]:
@@ -167,8 +171,16 @@ class Writer(Reader):
         with self.transaction():
             if decision.model:
                 self.put_model(decision.model)
+            if decision.catalogue.version != self.catalogue.version:
+                self.start_sweep()
             self.put_blob("catalogue", decision.catalogue)
             self.revise()
+
+    def start_sweep(self, everyone: bool = False) -> None:
+        """Go once round from wherever the last sweep is, so that no user waits for ever."""
+        sweep = self.notes.sweep
+        sweep.shards_left = self.addresses.shard_count + 1
+        sweep.everyone |= everyone
 
     def revise(self) -> None:
         """Have every reader, this one too, load the layout, catalogue and model again."""

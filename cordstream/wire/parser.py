@@ -91,7 +91,7 @@ def _same(data: Array, start: int, other: Array, other_start: int, size: int) ->
 def _is_word(words: Vocabulary, word: int, data: Array, start: int, size: int) -> bool:
     return words.sizes[word] == size > 0 and _same(
         data, start, words.data, words.starts[word], size
-    )  # type: ignore[no-any-return]
+    )
 
 
 @kernel
@@ -214,7 +214,7 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
     if shape != _MAP:
         return Fault.NOT_A_MAP.value
     has_levels = False
-    for _ in range(count):  # type: ignore[assignment]
+    for _ in range(count):
         kind, size, _, start = _header(data, at, end)
         field = -1
         for word in range(len(_FIELDS) if kind == _TEXT else 0):

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.schema.batch import ProfileBatch, Rejection
+from cordstream.schema.batch import PROFILE, SUPPRESS, ProfileBatch, Rejection
 from cordstream.schema.errors import shorten, suggest
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
@@ -39,7 +39,7 @@ class ProfileDecoder:
     """Reads msgpack and JSON messages alike. A rejection's place is its message's index.
 
     >>> decoder = ProfileDecoder(Schema.uniform(["news", "sports"], ["no", "yes"]))
-    >>> batch, rejected = decoder.decode([b'{"levels": {"sports": "yes"}}', b"[]"], 0, [b"u1", None])
+    >>> batch, rejected = decoder.decode([b'{"levels": {"sports": "yes"}}', b"{"], 0, [b"u1", b""])
     >>> batch.ids.strings(), batch.levels.tolist(), rejected[0].place
     (['u1'], [[0, 1]], 1)
     """
@@ -129,15 +129,18 @@ def _transcode(
 
 
 def encode_profiles(schema: Schema, batch: ProfileBatch, format: Format) -> list[bytes]:
-    """One message a row. A topic at its lowest level is left out."""
+    """One message a row, of any kind but ERASE. A topic at its lowest level is left out."""
     users: list[dict[str, Any]] = [{} for _ in range(len(batch))]
-    rows, columns = np.nonzero(batch.levels)
+    rows, topics = np.nonzero(batch.levels)
     scales = [{**dict(enumerate(topic.levels)), UNKNOWN: None} for topic in schema.topics]
-    names, ranks = schema.names, batch.levels[rows, columns].tolist()
-    for row, topic, rank in zip(rows.tolist(), columns.tolist(), ranks, strict=True):
+    names, ranks = schema.names, batch.levels[rows, topics].tolist()
+    for row, topic, rank in zip(rows.tolist(), topics.tolist(), ranks, strict=True):
         users[row][names[topic]] = scales[topic][rank]
     encode = msgspec.json.Encoder().encode if format == "json" else msgpack.Packer().pack
+    columns = batch.ids.strings(), users, batch.ts.tolist(), batch.kinds.tolist()
     return [
         encode({"user": user, "levels": levels, "ts": ts})
-        for user, levels, ts in zip(batch.ids.strings(), users, batch.ts.tolist(), strict=True)
+        if kind == PROFILE
+        else encode({"user": user, "suppress": kind == SUPPRESS, "ts": ts})
+        for user, levels, ts, kind in zip(*columns, strict=True)
     ]

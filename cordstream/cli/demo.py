@@ -1,0 +1,74 @@
+import math
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cordstream.cli.options import Options, common
+from cordstream.cli.printing import print_segments
+from cordstream.cli.running import listen_option, make_service
+from cordstream.schema.errors import RequestError
+from cordstream.schema.units import Duration
+
+if TYPE_CHECKING:
+    from cordstream.config import Config
+    from cordstream.daemon.desk import Desk
+    from cordstream.daemon.service import Service
+
+
+@click.command()
+@click.option("--duration", metavar="TIME", help="Such as 20s. Default: until interrupted.")
+@listen_option
+@common
+def command(options: Options, duration: str | None, listen: str | None) -> None:
+    """Feed a made-up, drifting clickstream through the real daemon. It needs no broker."""
+    from cordstream.store import Reader
+    from cordstream.web.documents import describe_segments
+
+    seconds = Duration.parse(duration) if duration else math.inf
+    with tempfile.TemporaryDirectory(prefix="cordstream-demo-") as scratch:
+        state = options.given_state or Path(scratch)
+        service = make_service(state, _config(options), listen)
+        service.run(lambda url, desk: _feed(service, desk, url, seconds, options.json))
+        with Reader(state) as reader:
+            print_segments(describe_segments(reader), options.json)
+
+
+def _config(options: Options) -> "Config":
+    """The demo's own topics, and never Kafka. A config file counts only if it is named."""
+    import os
+
+    from msgspec.structs import replace
+
+    from cordstream.config import parse_config
+    from cordstream.config.sections import SchemaSettings
+    from cordstream.daemon.demo import SCHEMA
+
+    config = options.config if options.config_path else parse_config("", os.environ)
+    return replace(
+        config,
+        schema=SchemaSettings(topics=tuple(SCHEMA.names), levels=SCHEMA.topics[0].levels),
+        model=replace(config.model, refine_every=min(config.model.refine_every, Duration(3))),
+        kafka=None,
+    )
+
+
+def _feed(service: "Service", desk: "Desk", url: str, seconds: float, as_json: bool) -> None:
+    from cordstream.daemon.demo import TICK_S, profiles
+
+    try:
+        batches = profiles(iter(desk.node.pipeline.clock.now_ms, None))
+        with suppress(RequestError):  # the daemon is stopping
+            desk.submit(next(batches))
+            desk.answer("refine", {})
+            click.echo(
+                f"\nDashboard:  {url}/\nTry:        curl {url}/v1/users/reader-1\n", err=as_json
+            )
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline and not service.stopping.wait(TICK_S):
+                desk.submit(next(batches))
+    finally:
+        service.stopping.set()

@@ -1,0 +1,72 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cordstream.cli.options import Options, common
+from cordstream.cli.printing import plain, print_segments, progress_bar
+from cordstream.schema.limits import MAX_SEGMENTS
+
+if TYPE_CHECKING:
+    from cordstream.config import Config
+
+
+def _segments(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not (text.isascii() and text.isdigit() and 1 <= int(text[:9]) <= MAX_SEGMENTS):
+        raise click.BadParameter(f"give auto, or a number from 1 to {MAX_SEGMENTS}")
+    return int(text)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--segments", metavar="K", callback=_segments, help="A number, or auto.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Seeds the random starts.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write the dashboard's views as one HTML file.",
+)
+@common
+def command(
+    options: Options, file: str, segments: int | str | None, seed: int | None, report: Path | None
+) -> None:
+    """Find the segments of FILE (- is stdin), and store them for `run` to continue from."""
+    from cordstream.daemon.fitting import exact_cost, fit
+    from cordstream.logs import configure_logs
+    from cordstream.store import Reader
+    from cordstream.store.database import exists
+    from cordstream.transports.files import open_source
+    from cordstream.web.documents import describe_segments
+
+    config, stored = _with(options.config, segments=segments, seed=seed), None
+    configure_logs(config.log)
+    if exists(options.state):
+        with Reader(options.state) as state:
+            stored = state.schema if state.model or state.census() or state.unfolded() else None
+    with open_source(file, config, time.time_ns() // 10**6, stored) as source:
+        with progress_bar() as progress:
+            fit(options.state, config, source, progress)
+        for line in source.report():
+            click.echo(plain(line), err=True)
+    with Reader(options.state) as state:
+        counts = {"accepted": source.accepted, "rejected": source.rejected}
+        document = describe_segments(state) | {"cost": round(exact_cost(state), 4)} | counts
+        print_segments(document, options.json)
+        if report:
+            from cordstream.web.report import write_report
+
+            write_report(state, report)
+    if source.rejected and not options.json:
+        click.echo(f"\nLeft out: {source.rejected:,} unreadable {source.unit}.")
+
+
+def _with(config: "Config", **model: object) -> "Config":
+    from msgspec.structs import replace
+
+    given = {key: value for key, value in model.items() if value is not None}
+    return replace(config, model=replace(config.model, **given))

@@ -1,0 +1,154 @@
+"""One spell of being connected: the topics checked, the group's identity and catalogue adopted."""
+
+import uuid
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from cordstream.daemon.cluster.changelog import Entry, layout_name
+from cordstream.daemon.cluster.control import Control, Identity
+from cordstream.daemon.opening import renames
+from cordstream.daemon.pipeline import Pipeline
+from cordstream.engine.catalogue import Catalogue, Decision
+from cordstream.engine.model import Model
+from cordstream.engine.topic_change import TopicChange
+from cordstream.engine.users import Layout, Users
+from cordstream.schema.topics import Schema
+from cordstream.store.facts import Census
+from cordstream.store.reshaping import is_blank, reshape
+from cordstream.transports.kafka import topics
+from cordstream.transports.kafka.interface import Clients, KafkaError, Outgoing, RefusedError
+from cordstream.transports.kafka.names import TopicNames
+
+
+class Session:
+    """A worker `founds` what is missing; a replica waits for a worker to."""
+
+    def __init__(self, pipeline: Pipeline, clients: Clients, founds: bool, reattach: bool) -> None:
+        assert pipeline.config.kafka
+        self._pipeline, self._store, self.settings = pipeline, pipeline.store, pipeline.config.kafka
+        self.names, self.clients = TopicNames(self.settings), clients
+        self._layouts: dict[str, Layout] = {}
+        with ExitStack() as stack:
+            self.admin = clients.admin()
+            stack.callback(self.admin.close)
+            known = self._check_topics(founds, reattach)
+            self.producer = clients.producer()
+            stack.callback(self.producer.close)
+            consumer = clients.consumer()
+            stack.callback(consumer.close)
+            self.control = Control(self.names.control, consumer, self.admin)
+            self.identity = self._agree(founds)
+            self._adopt(known, reattach)
+            self.layout_name = layout_name(self._store.layout)
+            if founds and self.layout_name not in self.control.names(self.layout_name):
+                self.post(self.control.put(self.layout_name, self._store.layout))
+            self.closing = stack.pop_all()
+
+    def post(self, *messages: Outgoing) -> None:
+        """Send outside any transaction."""
+        for outgoing in messages:
+            self.producer.send(outgoing)
+        self.producer.finish()
+
+    def _check_topics(self, founds: bool, reattach: bool) -> dict[str, str]:
+        if not reattach:
+            self.verify()
+        if founds:
+            self._topics = topics.ensure_topics(self.admin, self.names, self.settings.partitions)
+        known = topics.fingerprint(self.admin, self.names)
+        if "control" not in known:
+            raise KafkaError(f"no worker has made the topic {self.names.control} yet")
+        return known
+
+    def verify(self) -> None:
+        topics.refuse_if_changed(
+            self._store.notes.kafka, topics.fingerprint(self.admin, self.names)
+        )
+
+    def _agree(self, founds: bool) -> Identity:
+        self.control.catch_up()
+        if founds and not self.control.names("identity/"):
+            counts = [
+                self._topics[t].partitions for t in (self.names.changelog, self.names.memberships)
+            ]
+            identity = Identity(self._store.layout.secret, *counts)
+            self.post(self.control.put(f"identity/{uuid.uuid4().hex}", identity))
+            self.control.catch_up()
+        for name in self.control.names("identity/"):
+            if first := self.control.get(name, Identity):
+                return first
+        raise KafkaError("no worker has started yet")
+
+    def _adopt(self, known: dict[str, str], reattach: bool) -> None:
+        store, notes = self._store, self._store.notes
+        if self.identity.secret != store.layout.secret and not is_blank(store):
+            raise RefusedError(
+                f"the topics of {self.names.memberships} belong to other workers than the users in "
+                f"{store.folder}. To join them, `cordstream run --state` an empty folder; to "
+                "publish these users, set kafka.memberships and kafka.group to new names"
+            )
+        with store.transaction():
+            changed = {role for role, was in notes.kafka.items() if known.get(role) != was}
+            if changed & {"cluster", "input"}:
+                store.database.table("offsets").delete_where()
+            if changed & {"cluster", "changelog"}:
+                notes.logs = {}
+            for place in notes.logs.values() if reattach else ():
+                place.offset = 0
+            if is_blank(store) and not notes.logs:
+                store.facts.served = []  # it may not say of anyone that they are unknown
+            notes.unlogged = (notes.unlogged and not is_blank(store)) or reattach
+            notes.kafka = known
+            wanted = replace(store.layout, secret=self.identity.secret, homes=self.identity.homes)
+            reshape(store, wanted, {})
+
+    def follow(self) -> list[str]:
+        """Apply what is new on the control topic, and return its names."""
+        self.control.poll()
+        changed = list(self.control.take_changed())
+        if "catalogue" in changed:
+            self._follow_catalogue()
+        if any(name.startswith("census/") for name in changed):
+            peers: Census = {
+                int(name.removeprefix("census/")): self.control.get(name, dict[int, int]) or {}
+                for name in self.control.names("census/")
+            }
+            with self._store.transaction():
+                self._store.put_meta(peers=peers)
+        return changed
+
+    def _follow_catalogue(self) -> None:
+        store, catalogue = self._store, self.control.get("catalogue", Catalogue)
+        if catalogue is None or catalogue.serial <= store.catalogue.serial:
+            return
+        known = {f"model/{version}" for version in store.versions()}
+        wanted = f"model/{catalogue.version}"
+        if catalogue.version and wanted not in {*known, *self.control.names(wanted)}:
+            return  # compacted away, so a newer catalogue follows
+        with store.transaction():
+            for name in set(self.control.names("model/")) - known:
+                if model := self.control.get(name, Model):
+                    same = model.schema == store.schema
+                    store.put_model(model if same else self._change(model.schema).model(model))
+            if catalogue.schema and catalogue.schema != store.schema:
+                catalogue = self._change(catalogue.schema).catalogue(catalogue)
+            store.decide(Decision(catalogue))
+
+    def _change(self, old: Schema) -> TopicChange:
+        return TopicChange(old, self._store.schema, renames(self._pipeline.config))
+
+    def users(self, entry: Entry) -> Users:
+        """An entry's users in this state's layout, which the writer's may predate."""
+        mine = self._store.layout
+        if entry.layout == self.layout_name:
+            return mine.unpack([entry.records], [entry.ids])
+        if entry.layout not in self._layouts:
+            self.control.catch_up()
+            if (theirs := self.control.get(entry.layout, Layout)) is None:
+                raise RefusedError(
+                    f"{self.names.control} has lost {entry.layout}. {topics.REATTACH}"
+                )
+            self._layouts[entry.layout] = theirs
+        theirs = self._layouts[entry.layout]
+        return self._change(theirs.schema).users(theirs.unpack([entry.records], [entry.ids]), mine)

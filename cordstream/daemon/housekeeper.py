@@ -1,0 +1,123 @@
+"""What a state needs between batches: folding, scrubbing, renewing, sweeping and the time."""
+
+from collections.abc import Generator
+from typing import Any, TypeAlias
+
+from cordstream.daemon.pipeline import Pipeline
+from cordstream.daemon.sweeper import Sweeper
+from cordstream.engine.upkeep import ClockGuard
+from cordstream.logs import log
+from cordstream.store.writer import MAX_WAL_BYTES
+
+Job: TypeAlias = Generator[None, None, Any]
+"""Work that yields whenever it has to wait, so that the loop goes on."""
+
+# An erased id is in no file once it has been folded and then scrubbed.
+_FOLD_WITHIN_S, _SCRUB_WITHIN_S = 20, 10
+_QUIET_S = 0.05
+_HEARTBEAT_S = 5
+_SWEEP_WHEN_BUSY_S = 0.5
+
+
+class Housekeeper:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._store, self._clock = pipeline, pipeline.store, pipeline.clock
+        self.sweeper = Sweeper(pipeline)
+        now, facts = self._clock.steady(), self._store.facts
+        self._guard = ClockGuard(facts.trusted_ms, facts.expiry_paused, self._clock.now_ms(), now)
+        self._due: list[int] = []  # shards to fold
+        self._fold_by = self._quiet_from = self._heartbeat_at = now
+        self._sweep_at = self._swept_at = self._expire_at = self._sweep_began = now
+        self._scrub_at: float | None = now  # a crash may have come between a fold and its scrub
+        self._removals = 0
+        self.watch_clock()
+
+    def step(self, consumed: bool, behind: bool, may_publish: bool) -> bool:
+        """Do one piece of what is due. `behind` says that live traffic is waiting."""
+        now = self._clock.steady()
+        if consumed:
+            self._quiet_from = max(self._quiet_from, now + _QUIET_S)
+        self.watch_clock()
+        swept = may_publish and self._sweep(now, behind)
+        folded = self._fold(now, quiet=now >= self._quiet_from and not swept)
+        self._scrub(now)
+        return swept or folded
+
+    def folded(self) -> Job:
+        """Wait until all that is journalled now is in the summary."""
+        self._due = list(dict.fromkeys([*self._due, *self._store.pending]))
+        while self._due or self._store.unabsorbed:
+            yield
+
+    def finish(self) -> None:
+        """Leave the state tidy, as for a stop."""
+        self._store.fold_all()
+        self._store.scrub()
+
+    def watch_clock(self) -> None:
+        now_ms, now, facts = self._clock.now_ms(), self._clock.steady(), self._store.facts
+        expire_after = facts.expire_after
+        jumped = self._guard.jumped(now_ms, now, expire_after or 0) and expire_after is not None
+        if jumped and not facts.expiry_paused:
+            log.error(
+                "the clock jumped ahead, so expiry is paused",
+                remedy="correct the clock, or if it is right run `cordstream admin resume-expiry`",
+            )
+        if jumped != facts.expiry_paused or (expire_after and now >= self._heartbeat_at):
+            with self._store.transaction():
+                facts.expiry_paused = jumped
+                facts.trusted_ms = facts.trusted_ms if jumped else now_ms
+            self._heartbeat_at = now + _HEARTBEAT_S
+
+    def resume_expiry(self) -> None:
+        self._guard.trust(self._clock.now_ms(), self._clock.steady())
+        self.watch_clock()
+
+    def _sweep(self, now: float, behind: bool) -> bool:
+        store, kafka = self._store, self._pipeline.config.kafka
+        expire_after, sweep = store.facts.expire_after, store.notes.sweep
+        if not sweep.shards_left:
+            self._sweep_began = now
+            if expire_after and now >= self._expire_at:
+                store.start_sweep()
+        if not sweep.shards_left or now < self._sweep_at:
+            return False
+        if behind and now < self._swept_at + _SWEEP_WHEN_BUSY_S:
+            return False
+        published = self.sweeper.step()
+        self._swept_at = self._clock.steady()
+        self._sweep_at = now + (published / kafka.republish_rate if kafka else 0)
+        if expire_after:
+            pause = max(min(expire_after / 4, 15), min(10 * (now - self._sweep_began), 3600))
+            self._expire_at = now + pause
+        return True
+
+    def _fold(self, now: float, quiet: bool) -> bool:
+        store = self._store
+        if not store.pending:
+            self._fold_by = now + _FOLD_WITHIN_S
+        if not self._due and store.pending and (quiet or now >= self._fold_by):
+            self._due, self._fold_by = list(store.pending), now + _FOLD_WITHIN_S
+        unabsorbed = store.unabsorbed
+        self._due = [s for s in self._due or unabsorbed if s in store.pending or s in unabsorbed]
+        if not self._due:
+            return False
+        self._due = store.fold(self._due)
+        if not self._due and not store.unabsorbed and store.summary.outgrown:
+            log.info("renewing the summary", radius=store.summary.tree.radius)
+            store.summary.renew()
+            self._pipeline.metrics.renewals.inc()
+        self._pipeline.metrics.rebuilds.inc(store.summary.take_rebuilds())
+        # Each fold saves the summary, so a trickle of records must not cause one each.
+        self._quiet_from = now + min(10 * (self._clock.steady() - now), 1)
+        return True
+
+    def _scrub(self, now: float) -> None:
+        store = self._store
+        if store.removals > self._removals and self._scrub_at is None:
+            self._scrub_at = now + _SCRUB_WITHIN_S
+        if self._scrub_at is not None and now >= self._scrub_at:
+            self._removals = store.removals
+            self._scrub_at = None if store.scrub() else now + 2
+        elif store.wal_bytes() > MAX_WAL_BYTES:  # readers have kept it from starting over
+            store.empty_wal()

@@ -1,0 +1,70 @@
+"""Opening a state for writing, and bringing it in line with the config."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cordstream.config import Config
+from cordstream.engine.topic_change import PER_TOPIC_COUNTER
+from cordstream.engine.users import Layout
+from cordstream.logs import log
+from cordstream.profiles.settings import EventSettings
+from cordstream.schema.errors import InputError
+from cordstream.store.database import exists
+from cordstream.store.reshaping import reshape
+from cordstream.store.writer import Writer, new_layout
+
+
+def renames(config: Config) -> dict[str, str]:
+    return config.schema.renames() if config.schema else {}
+
+
+def require_schema(folder: Path, config: Config) -> None:
+    if config.schema is None and not exists(folder):
+        raise InputError(
+            f"there is no state in {folder} and no [schema] in the config. "
+            "`cordstream init FILE > cordstream.toml` writes one from a sample"
+        )
+
+
+def open_state(
+    folder: Path, config: Config, least_users: int, wanted: Layout | None = None
+) -> Writer:
+    """The caller holds the lock. `wanted` stands in for a layout made from the config."""
+    if wanted is None and config.schema:
+        wanted = new_layout(config.schema.build())
+    store = Writer(folder, wanted, config.summary)
+    try:
+        with store.transaction():
+            layout = _with_counters(
+                replace(store.layout, schema=(wanted or store.layout).schema), config
+            )
+            if layout != store.layout:
+                log.info("the topics or the counters have changed; rewriting the state")
+                reshape(store, layout, renames(config))
+            facts, expire_after = store.facts, config.users.expire_after
+            if facts.expire_after is None:
+                facts.trusted_ms = 0  # it was not being kept
+            facts.expire_after = expire_after and float(expire_after)
+            facts.least_users = config.model.min_segment_users or least_users
+    except BaseException:
+        store.connection.close()
+        raise
+    return store
+
+
+def _with_counters(layout: Layout, config: Config) -> Layout:
+    """Counters are never dropped for want of an events topic, which may be an oversight."""
+    if config.kafka and config.kafka.events:
+        from cordstream.engine.clicks import counter_fields
+        from cordstream.profiles.counter import EventCounter
+        from cordstream.wire.events import EventDecoder
+
+        settings = config.events or EventSettings()
+        EventDecoder(settings, layout.schema)  # refuses settings that a stream cannot meet
+        return replace(layout, counters=counter_fields(EventCounter(settings, layout.schema)))
+    fields = [
+        (name, kind, (len(layout.schema),) if name == PER_TOPIC_COUNTER else shape)
+        for name, kind, shape in layout.counters
+    ]
+    return replace(layout, counters=tuple(fields))

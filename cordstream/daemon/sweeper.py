@@ -1,0 +1,67 @@
+"""The pass over stored users that publishes changed memberships and expires silent users."""
+
+from collections import Counter
+
+import numpy as np
+
+from cordstream.daemon.pipeline import Pipeline, Step
+from cordstream.engine.model import score
+from cordstream.engine.upkeep import expired, moved
+from cordstream.engine.users import EXPIRED, Users
+from cordstream.schema.batch import PROFILE
+
+_USERS_AT_ONCE = 10_000
+
+
+class Sweeper:
+    """Its place is saved with each step, and repeating a step changes nothing."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._store = pipeline, pipeline.store
+
+    @property
+    def backlog(self) -> int:
+        """About how many users are yet to be looked at."""
+        store, left = self._store, self._store.notes.sweep.shards_left
+        return max(store.users * left // (store.addresses.shard_count + 1), min(left, 1))
+
+    def step(self) -> int:
+        """Look at the next users. Returns how many were published again or withdrawn."""
+        store, sweep = self._store, self._store.notes.sweep
+        cursor, left, parts, seen = sweep.cursor, sweep.shards_left, [], 0
+        while left and seen < _USERS_AT_ONCE:
+            shard = store.addresses.shard(cursor)
+            if store.addresses.home(shard) in store.facts.served:
+                users, cursor = store.read(cursor)
+                parts.append(users)
+                seen += len(users)
+            else:
+                cursor = store.addresses.start(shard + 1)
+            left -= store.addresses.shard(cursor) > shard
+            cursor %= store.addresses.end
+        step = self._changes(Users.concatenate(parts).latest(), sweep.everyone) if parts else Step()
+        if step.users:
+            self._pipeline.commit(step)
+        with store.transaction():
+            sweep.cursor, sweep.shards_left = cursor, left
+            if sweep.everyone and not left:
+                sweep.everyone = store.notes.unlogged = False
+        return len(step.users or ())
+
+    def _changes(self, users: Users, everyone: bool) -> Step:
+        store, config, now_ms = self._store, self._pipeline.config, self._pipeline.clock.now_ms()
+        records, scored = users.records, score(store.model, users.levels).rows
+        gone = expired(
+            records, now_ms, None if store.facts.expiry_paused else store.facts.expire_after
+        )
+        # Stamped while the clock was ahead: such a user would never expire.
+        misdated = records["received"] > now_ms // 1000 + 3600
+        profiles = records["kind"] == PROFILE
+        changed = (
+            gone | misdated | moved(records["published"], scored, config.model.weight_tolerance)
+        )
+        users.set_published(scored)
+        records["received"][misdated] = now_ms // 1000
+        records["kind"][gone & profiles] = EXPIRED
+        outcomes = Counter(expired=int(np.count_nonzero(gone & profiles)))
+        return Step(users.where(changed & profiles | everyone), outcomes=outcomes)

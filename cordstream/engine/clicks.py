@@ -1,0 +1,52 @@
+"""From page views to new records, with each user's counters kept in their record."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.engine.keys import KeyIndex
+from cordstream.engine.users import Layout, Users
+from cordstream.profiles.counter import EventCounter
+from cordstream.profiles.events import Events
+from cordstream.schema.batch import ERASE, PROFILE, ProfileBatch
+from cordstream.schema.topics import UNKNOWN
+
+
+def counter_fields(counter: EventCounter) -> tuple[tuple[str, str, tuple[int, ...]], ...]:
+    kinds = [(name, counter.dtype[name]) for name in counter.dtype.names or ()]
+    return tuple((name, kind.base.str, kind.shape) for name, kind in kinds)
+
+
+def count_views(
+    counter: EventCounter,
+    layout: Layout,
+    events: Events,
+    fetch: Callable[[Array], Array],
+    now_ms: int,
+) -> Users:
+    """A new profile for each user in `events`. `fetch` gives identities' present records."""
+    keys = layout.identities(events.users)
+    lasts, rows = np.unique(KeyIndex.of_rows(keys).get(keys), return_inverse=True)
+    stored = fetch(keys[lasts])
+    known = stored["kind"] == PROFILE
+    counters = np.zeros(len(stored), counter.dtype)
+    counters[known] = stored["counters"][known]
+    # A profile that came ready-made counts as the fewest views that would give its levels.
+    if len(plain := np.flatnonzero(known & (counters["latest"] == 0))):
+        counters["latest"][plain] = stored["ts"][plain]
+        for t, edges in enumerate(counter.edges):
+            ranks = stored["levels"][plain, t]
+            counters["counts"][plain, t] = np.take(
+                [0, *edges], np.where(ranks == UNKNOWN, 0, ranks)
+            )
+
+    # A view from before an erasure belongs to the profile that was erased.
+    fresh = (stored["kind"][rows] != ERASE) | (events.ts > stored["ts"][rows])
+    counter.add(counters, rows[fresh], events[fresh])
+    ts = np.maximum(counters["latest"], stored["ts"] * known)
+    users = layout.users(
+        ProfileBatch.of(events.users[lasts], counter.levels(counters), now_ms, ts), now_ms
+    )
+    users.records["counters"] = counters
+    return users.where(np.bincount(rows[fresh], minlength=len(users)) > 0)

@@ -1,0 +1,113 @@
+"""Backing a state up while it runs, and bringing one back without undoing erasures."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.engine.keys import identities_of
+from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.schema.batch import SUPPRESS
+from cordstream.schema.errors import CordstreamError, InputError
+from cordstream.schema.texts import Texts
+from cordstream.store.checking import problems
+from cordstream.store.database import FILE_NAME, connect, explained, locked
+from cordstream.store.facts import Notes
+from cordstream.store.reader import Reader
+from cordstream.store.writer import Writer
+
+_ERASURE = np.dtype([("key", np.int64), ("check", np.uint32), ("ts", np.int64), ("kind", np.uint8)])
+
+
+def backup(folder: Path, target: Path) -> None:
+    """One consistent file. It takes the target's name only once it is whole."""
+    with closing(connect(folder / FILE_NAME)) as connection, explained(folder):
+        if target.resolve().parent == folder.resolve():
+            raise InputError("keep backups outside the state folder, where erasure leaves no id")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as scratch:
+            copy = Path(scratch) / FILE_NAME
+            copy.touch(0o600)
+            connection.execute("VACUUM INTO ?", [str(copy)])
+            _move_durably(copy, target)
+
+
+def restore(folder: Path, source: Path, force: bool = False) -> int:
+    """Replace the folder's state. Returns how many of its erasures the backup lacked."""
+    with locked(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".restore-") as scratch:
+        copy = Path(scratch) / FILE_NAME
+        copy.touch(0o600)
+        shutil.copyfile(source, copy)
+        try:
+            with Reader(copy.parent) as state:
+                faults = problems(state)
+        except CordstreamError as error:
+            faults = [str(error).replace(str(copy), "it").replace(scratch, "it").split(". ")[0]]
+        if faults:
+            raise InputError(f"{source} is not a sound backup: {faults[0]}")
+        with Writer(copy.parent) as store:
+            with store.transaction():
+                store.notes.worker = Notes().worker  # the original may still be running
+                applied = _erase(store, _erasures(folder, store.layout, force))
+            store.scrub()
+        for name in (f"{FILE_NAME}-wal", f"{FILE_NAME}-shm"):
+            (folder / name).unlink(missing_ok=True)
+        _move_durably(copy, folder / FILE_NAME)
+    return applied
+
+
+def _erasures(folder: Path, layout: Layout, force: bool) -> Array:
+    """Those of the state that is being replaced."""
+    try:
+        if (folder / FILE_NAME).exists():
+            with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
+                query = "SELECT value FROM meta WHERE key = 'layout'"
+                theirs = msgspec.json.decode(connection.execute(query).fetchone()[0], type=Layout)
+                rows = connection.execute("SELECT * FROM erasures").fetchall()
+            if theirs.secret == layout.secret:
+                return np.array(rows, _ERASURE)
+            problem = "is not the one that this backup was taken from"
+        else:
+            return np.empty(0, _ERASURE)
+    except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError):
+        problem = "is too damaged to say who was erased since the backup"
+    if not force:
+        raise CordstreamError(
+            f"the state in {folder} {problem}; `cordstream restore --force` replaces it anyway"
+        )
+    return np.empty(0, _ERASURE)
+
+
+def _erase(store: Writer, erasures: Array) -> int:
+    records = np.zeros(len(erasures), store.layout.dtype)
+    records["key"] = erasures["key"].view(np.uint64)
+    for field in ("check", "ts", "kind"):
+        records[field] = erasures[field]
+    records = records[np.isin(store.layout.home(records), store.facts.served)]
+    stored = store.find(identities_of(records))
+    # What the backup holds of these users is older, unless they had come back by then.
+    newer = (stored["kind"] == EXPIRED) | (stored["ts"] - stored["lead"] <= records["ts"])
+    newer |= (records["kind"] == SUPPRESS) & (stored["kind"] != SUPPRESS)
+    newer &= (stored["kind"] != records["kind"]) | (stored["ts"] != records["ts"])
+    store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records))))[newer])
+    store.fold(list(store.pending), np.inf)
+    return int(np.count_nonzero(newer))
+
+
+def _move_durably(source: Path, target: Path) -> None:
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,79 @@
+"""Verifying a state: SQLite's own check, then that pages, summary and census agree."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cordstream.algorithms.cf_tree import Tree
+from cordstream.engine.summary import SavedSummary, recount
+from cordstream.engine.users import Users
+from cordstream.schema.batch import PROFILE
+from cordstream.schema.errors import CordstreamError
+from cordstream.store.facts import Census
+from cordstream.store.reader import Reader
+
+
+def problems(state: Reader) -> list[str]:
+    """Empty for a sound state. It reads one snapshot, so a daemon may be running."""
+    with state.snapshot():
+        found = [row[0] for row in state.connection.execute("PRAGMA integrity_check(10)")]
+        if found != ["ok"]:
+            return [f"SQLite: {line}" for line in found]
+        try:
+            return list(dict.fromkeys(_problems(state)))
+        except CordstreamError as error:
+            return [str(error)]
+
+
+def _problems(state: Reader) -> Iterator[str]:
+    tree, saved = state.tree(), state.blob("summary", SavedSummary)
+    absorbed, left = saved.shards if saved else set(), tree.entries.histograms.copy()
+    counts, census = tree.entries.counts.copy(), Census()
+    if state.catalogue.version not in (0, *state.versions()):
+        yield f"model {state.catalogue.version} is missing"
+    for version in state.versions():
+        state.stored_model(version)
+    for row in state.connection.execute("SELECT records, ids FROM journal"):
+        yield from _record_problems(state, state.unpack([row]), tree)
+    for shard in range(state.addresses.shard_count):
+        home = state.addresses.home(shard)
+        for users in _pages(state, shard):
+            yield from _record_problems(state, users, tree)
+            profiles = users.profiles()
+            census[home] = recount(census.get(home, {}), profiles.records[:0], profiles.records)
+            if shard in absorbed:
+                handles = profiles.records["entry"].clip(0, len(tree.entries.homes) - 1)
+                entries = tree.entry_of(handles).clip(0, tree.capacity - 1)
+                left -= tree.geometry.histograms(profiles.levels, entries, tree.capacity)
+                counts -= np.bincount(entries, minlength=tree.capacity)
+    if wrong := np.count_nonzero(left.any(axis=1) | (counts != 0)):
+        yield f"{wrong} entries of the summary differ from the sum of their users"
+    if {h: c for h, c in census.items() if c} != {h: c for h, c in state.census().items() if c}:
+        yield "the counts of users by segment differ from the stored users"
+
+
+def _pages(state: Reader, shard: int) -> Iterator[Users]:
+    span = [state.addresses.start(shard), state.addresses.start(shard + 1)]
+    query = "SELECT address, records, ids FROM pages WHERE address >= ? AND address < ? ORDER BY 1"
+    pages, last = state.connection.execute(query, span), -1
+    while rows := pages.fetchmany(2048):
+        users = state.unpack(row[1:] for row in rows)
+        addresses = state.addresses.of(users.records)
+        sizes = [len(row[1]) // state.layout.dtype.itemsize for row in rows]
+        starts = np.array([row[0] for row in rows])
+        misplaced = np.searchsorted(starts, addresses, "right") - 1 != np.repeat(
+            range(len(rows)), sizes
+        )
+        if misplaced.any() or starts[0] <= last or len(users.latest()) < len(users):
+            raise CordstreamError("a user is on the wrong page, or on it twice")
+        last = addresses.max(initial=last)
+        yield users
+
+
+def _record_problems(state: Reader, users: Users, tree: Tree) -> Iterator[str]:
+    profiles = users.profiles()
+    tree.geometry.checked(profiles.levels)
+    if (state.layout.identities(profiles.ids) != profiles.identities).any():
+        yield "an id does not match its record"
+    if users.ids.sizes[users.records["kind"] != PROFILE].any():
+        yield "an erased user's id is stored"

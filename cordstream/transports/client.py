@@ -1,0 +1,150 @@
+"""A client for the HTTP API."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+
+from cordstream.schema.errors import RequestError
+
+Document = dict[str, Any]
+_BATCH = 2000
+
+
+class Client:
+    """Keeps its connections open, and is safe to share between threads.
+
+    Each call raises `RequestError`, whose `status` is 0 if the server could not be reached.
+    `timeout` is in seconds, for reads; writes and refinements get `write_timeout`.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8470",
+        token: str | None = None,
+        *,
+        timeout: float = 1,
+        write_timeout: float = 120,
+        connections: int = 16,
+        ca_file: str | None = None,
+    ) -> None:
+        self._timeout, self._write_timeout = timeout, write_timeout
+        self._prefix = (urllib3.util.parse_url(url).path or "").rstrip("/")
+        self._headers = dict.fromkeys(("accept", "content-type"), "application/msgpack")
+        if token:
+            self._headers["authorization"] = f"Bearer {token}"
+        tls = {"ca_certs": ca_file} if ca_file else {}
+        self._pool = urllib3.connection_from_url(url, maxsize=connections, **tls)
+
+    def lookup(
+        self, user: str, format: str = "membership", explain: bool = False
+    ) -> Document | None:
+        """None for an unknown user. `format` may also be "openrtb" or "gam"."""
+        query = "" if format == "membership" and not explain else f"?{_view(format, explain)}"
+        try:
+            return self._call("GET", f"/v1/users/{_escaped(user)}{query}")  # type: ignore[no-any-return]
+        except RequestError as error:
+            if (error.status, str(error)) == (404, "no such user"):
+                return None
+            raise
+
+    def lookup_many(self, users: Iterable[str]) -> list[Document | None]:
+        answers = (self._call("POST", "/v1/lookup", {"users": part}) for part in _batches(users))
+        return [result for answer in answers for result in answer["results"]]
+
+    def score(self, levels: Mapping[str, Any] | Sequence[Any], explain: bool = False) -> Any:
+        return self._call("POST", f"/v1/score?{_view('membership', explain)}", {"levels": levels})
+
+    def send(self, profiles: Iterable[Mapping[str, Any]]) -> Document:
+        """Store profiles, waiting and trying again while the daemon asks for that."""
+        receipt: Document = {"accepted": 0, "rejected": []}
+        for number, part in enumerate(_batches(profiles)):
+            answer = self._call("POST", "/v1/profiles", part, write=True)
+            receipt["accepted"] += answer["accepted"]
+            receipt["rejected"] += [
+                r | {"index": r["index"] + number * _BATCH} for r in answer["rejected"]
+            ]
+        return receipt
+
+    def erase(self, user: str) -> None:
+        self._call("DELETE", f"/v1/users/{_escaped(user)}", write=True)
+
+    def suppress(self, user: str, suppress: bool = True) -> None:
+        self._call(
+            "PUT" if suppress else "DELETE", f"/v1/suppressions/{_escaped(user)}", write=True
+        )
+
+    def segments(self) -> Any:
+        return self._call("GET", "/v1/segments")
+
+    def members(
+        self, segment: int, min_weight: float = 0, core: bool = False
+    ) -> Iterator[Document]:
+        cursor = "0"
+        while cursor is not None:
+            query = urlencode({"min_weight": min_weight, "core": int(core), "cursor": cursor})
+            page = self._call("GET", f"/v1/segments/{segment:d}/members?{query}", write=True)
+            yield from page["members"]
+            cursor = page["next"]
+
+    def refine(self) -> int:
+        return int(self._call("POST", "/v1/refine", write=True)["model"])
+
+    def status(self) -> Any:
+        return self._call("GET", "/v1/status", write=True)
+
+    def _call(self, method: str, path: str, body: object = None, write: bool = False) -> Any:
+        # Every call is safe to repeat. A read gets two tries, of half its time each.
+        retries = _PATIENT if write else _ONCE_MORE
+        try:
+            response = self._pool.urlopen(
+                method,
+                self._prefix + path,
+                None if body is None else msgspec.msgpack.encode(body),
+                self._headers,
+                retries,
+                redirect=False,
+                timeout=self._write_timeout if write else self._timeout / 2,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", error)  # without the URL, which may name a user
+            raise RequestError(
+                0, f"no answer from {self._pool.host}: {type(cause).__name__}"
+            ) from None
+        if response.status >= 300:
+            is_problem = response.headers.get("content-type") == "application/problem+json"
+            raise RequestError(
+                response.status, response.json()["detail"] if is_problem else str(response.reason)
+            )
+        return msgspec.msgpack.decode(response.data) if response.data else None
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+_ONCE_MORE = urllib3.Retry(1, allowed_methods=None, respect_retry_after_header=False)
+_PATIENT = urllib3.Retry(
+    5, connect=1, read=1, allowed_methods=None, status_forcelist=(429, 503), raise_on_status=False
+)
+
+
+def _escaped(user: str) -> str:
+    return quote(user, safe="").replace(".", "%2E")  # ".." must not read as a step up
+
+
+def _view(format: str, explain: bool) -> str:
+    return urlencode({"format": format, "explain": int(explain)})
+
+
+def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, _BATCH)), [])

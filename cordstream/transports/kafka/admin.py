@@ -1,0 +1,123 @@
+"""Topics and offsets, through kafka-python whichever client moves the records."""
+
+import ssl
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType, MemberToRemove
+
+from cordstream.config.sections import KafkaSettings
+from cordstream.schema.errors import InputError
+from cordstream.transports.kafka.interface import KafkaError, Partition, RefusedError, TopicState
+
+_TIMEOUT_MS = 4000
+_REFUSALS = (errors.AuthorizationError, errors.SaslAuthenticationFailedError)
+
+
+def security_protocol(settings: KafkaSettings) -> str:
+    return ("SASL_" if settings.sasl_mechanism else "") + ("SSL" if settings.tls else "PLAINTEXT")
+
+
+def connection_options(settings: KafkaSettings) -> dict[str, Any]:
+    """What all three of kafka-python's clients take."""
+    return {
+        "bootstrap_servers": settings.bootstrap.replace(" ", "").split(","),
+        "client_id": "cordstream",
+        "bootstrap_timeout_ms": _TIMEOUT_MS,
+        "reconnect_backoff_max_ms": 1000,
+        "security_protocol": security_protocol(settings),
+        "ssl_context": _tls_context(settings) if settings.tls else None,
+        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_plain_username": settings.sasl_username,
+        "sasl_plain_password": settings.sasl_password and settings.sasl_password.reveal(),
+    }
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+        if settings.tls_certificate:
+            context.load_cert_chain(settings.tls_certificate, settings.tls_key)
+    except OSError as error:
+        raise InputError(f"cannot load kafka.tls_ca, tls_certificate or tls_key: {error}") from None
+    return context
+
+
+@contextmanager
+def translated(settings: KafkaSettings) -> Iterator[None]:
+    try:
+        yield
+    except _REFUSALS as error:
+        raise RefusedError(
+            f"Kafka at {settings.bootstrap} refused us: {error}. Check the sasl_ keys of [kafka], "
+            "and that account's rights"
+        ) from None
+    except (errors.KafkaError, OSError) as error:
+        raise KafkaError(f"Kafka at {settings.bootstrap}: {error}") from None
+
+
+class Admin:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        with translated(settings):
+            self._client = KafkaAdminClient(
+                **connection_options(settings), request_timeout_ms=_TIMEOUT_MS
+            )
+
+    def cluster_id(self) -> str:
+        with translated(self._settings):
+            return str(self._client.describe_cluster()["cluster_id"])
+
+    def describe(self, topic: str) -> TopicState | None:
+        with translated(self._settings):
+            [found] = self._client.describe_topics([topic])
+            error = errors.for_code(found["error_code"])
+            if error is errors.UnknownTopicOrPartitionError:
+                return None
+            if error is not errors.NoError:
+                raise error(topic)
+            resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+            config = self._client.describe_configs([resource], config_filter="all")["topic"][topic]
+        values = {key: entry["value"] for key, entry in config.items()}
+        return TopicState(str(found["topic_id"]), len(found["partitions"]), values)
+
+    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        with translated(self._settings):
+            copies = min(3, len(self._client.describe_cluster()["brokers"]))
+            wanted = {
+                "num_partitions": partitions,
+                "replication_factor": self._settings.replication or copies,
+                "configs": dict(config),
+            }
+            try:
+                with suppress(errors.TopicAlreadyExistsError):  # another worker was first
+                    self._client.create_topics({topic: wanted})
+            except (errors.InvalidReplicationFactorError, errors.PolicyViolationError) as error:
+                raise RefusedError(f"Kafka would not create the topic {topic}: {error}") from None
+            self._client.wait_for_topics([topic])
+
+    def earliest(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.EARLIEST, IsolationLevel.READ_UNCOMMITTED)
+
+    def latest(self, partitions: Iterable[Partition], stable: bool = True) -> dict[Partition, int]:
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        return self._offsets(partitions, OffsetSpec.LATEST, isolation)
+
+    def _offsets(
+        self, partitions: Iterable[Partition], which: Any, isolation: Any
+    ) -> dict[Partition, int]:
+        wanted = {TopicPartition(*partition): which for partition in partitions}
+        with translated(self._settings):
+            found = self._client.list_partition_offsets(wanted, isolation) if wanted else {}
+        return {(tp.topic, tp.partition): place.offset for tp, place in found.items()}
+
+    def leave(self, member: str) -> None:
+        with translated(self._settings):
+            leaving = [MemberToRemove(group_instance_id=member)]
+            self._client.remove_group_members(self._settings.group, leaving)
+
+    def close(self) -> None:
+        with suppress(KafkaError), translated(self._settings):
+            self._client.close()

@@ -1,0 +1,85 @@
+"""Sending profiles to the input topic."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any, Self
+
+import msgpack
+
+from cordstream.config import Config
+from cordstream.config.sections import KafkaSettings
+from cordstream.schema.batch import ERASE, ProfileBatch
+from cordstream.schema.errors import InputError
+from cordstream.schema.topics import Schema
+from cordstream.transports.kafka import clients_for
+from cordstream.transports.kafka.interface import Outgoing
+from cordstream.transports.kafka.topics import RETAINED, ensure_topic
+from cordstream.wire.profiles import ProfileDecoder, encode_profiles
+
+_SEND_EVERY = 10_000
+
+
+def profile_messages(settings: KafkaSettings, schema: Schema, batch: ProfileBatch) -> Outgoing:
+    """Keyed by user, so that each goes to its home."""
+    values: list[bytes | None] = list(encode_profiles(schema, batch, settings.format))
+    for row in (batch.kinds == ERASE).nonzero()[0].tolist():
+        values[row] = None
+    return Outgoing(settings.profiles, batch.ids.tolist(), values)
+
+
+class ProfileProducer:
+    """Checks profiles against the schema, and sends them keyed and in batches.
+
+    A profile is safe in Kafka once `flush` returns, or the `with` block ends.
+    """
+
+    def __init__(self, config: Config, schema: Schema | None = None) -> None:
+        if config.kafka is None or not (schema or config.schema):
+            raise InputError("sending profiles needs a config with [kafka] and [schema]")
+        self._settings = config.kafka
+        self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
+        clients = clients_for(config.kafka)
+        with closing(clients.admin()) as admin:
+            ensure_topic(admin, config.kafka.profiles, config.kafka.partitions, RETAINED)
+        self._producer = clients.producer()
+        self.sent = self._unsent = 0
+
+    def send(
+        self, user: str, levels: Mapping[str, Any] | Sequence[Any], ts: int | None = None
+    ) -> None:
+        """Raises `ValueError` at once for a profile that the daemon would reject."""
+        self._send_one(user, msgpack.packb({"levels": levels, "ts": ts}))
+
+    def erase(self, user: str) -> None:
+        self._send_one(user, None)
+
+    def suppress(self, user: str, suppress: bool = True) -> None:
+        self._send_one(user, msgpack.packb({"suppress": suppress}))
+
+    def _send_one(self, user: str, value: bytes | None) -> None:
+        batch, rejected = self._decoder.decode([value], time.time_ns() // 10**6, [user.encode()])
+        if rejected:
+            raise InputError(rejected[0].reason)
+        self.send_batch(batch)
+
+    def send_batch(self, batch: ProfileBatch) -> None:
+        for start in range(0, len(batch), _SEND_EVERY):
+            part = batch[start : start + _SEND_EVERY]
+            self._producer.send(profile_messages(self._settings, self._decoder.schema, part))
+            self.sent, self._unsent = self.sent + len(part), self._unsent + len(part)
+            if self._unsent >= _SEND_EVERY:
+                self.flush()
+
+    def flush(self) -> None:
+        self._producer.finish()
+        self._unsent = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.flush()
+        finally:
+            self._producer.close()

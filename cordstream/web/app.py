@@ -1,0 +1,83 @@
+"""The RSGI application: route, check access, call the handler, count."""
+
+import asyncio
+import time
+from bisect import bisect_left
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from granian.rsgi import RSGIProtocolClosed, RSGIReadError
+
+from cordstream.config.sections import HttpSettings
+from cordstream.logs import log
+from cordstream.schema.errors import CordstreamError, InputError, RequestError
+from cordstream.schema.status import LOOKUP_BUCKETS_S
+from cordstream.web.access import Gate
+from cordstream.web.backend import Backend
+from cordstream.web.exchange import Request, Response, problem
+from cordstream.web.routes import route as router
+from cordstream.web.routing import Route
+
+_REPORT_S = 1
+
+
+class App:
+    def __init__(self, folder: Path, settings: HttpSettings) -> None:
+        self._gate, self._backend = Gate(settings), Backend(folder, settings, self._report)
+        self._start_counting()
+        self._reporter: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Any, protocol: Any) -> None:
+        started = time.perf_counter()
+        routes, item = router.find(scope.path)
+        route = routes.get(scope.method)
+        try:
+            response = await self._answer(route, Request(scope, protocol, scope.headers, item))
+        except (RSGIProtocolClosed, RSGIReadError):
+            return  # the client has gone
+        if route is None and routes:
+            response = problem(405, f"use {' or '.join(routes)}")
+            response.headers.append(("allow", ", ".join(routes)))
+        protocol.write_bytes(*response)
+        self._codes[response.status // 100] += 1
+        if route and route.is_lookup:
+            seconds = time.perf_counter() - started
+            self._lookups[bisect_left(LOOKUP_BUCKETS_S, seconds)] += 1
+            self._seconds += seconds
+        self._reporter = self._reporter or asyncio.create_task(self._report_soon())
+
+    async def _answer(self, route: Route | None, request: Request) -> Response:
+        try:
+            self._gate.check(route.right if route else "open", request.headers)
+            if route is None:
+                return problem(404, "no such route; /openapi.json lists them")
+            result = await route.handle(self._backend, request)
+            return result if isinstance(result, Response) else request.respond(result)
+        except RequestError as error:
+            return problem(error.status, str(error))
+        except CordstreamError as error:
+            return problem(422 if isinstance(error, InputError) else 503, str(error))
+        except (RSGIProtocolClosed, RSGIReadError):
+            raise
+        except Exception:
+            log.exception("a request failed", route=route and route.path)  # never with the id
+            return problem(500, "the daemon's log has the cause")
+
+    def _start_counting(self) -> None:
+        self._lookups, self._seconds = [0] * (len(LOOKUP_BUCKETS_S) + 1), 0.0
+        self._codes: Counter[int] = Counter()
+
+    async def _report_soon(self) -> None:
+        await asyncio.sleep(_REPORT_S)
+        self._reporter = None
+        with suppress(RequestError):
+            await self._report()
+
+    async def _report(self) -> None:
+        """The daemon adds up all the HTTP processes' counts, so any of them can serve a scrape."""
+        lookups, seconds = self._lookups, self._seconds
+        codes = {f"{code}xx": count for code, count in self._codes.items()}
+        self._start_counting()
+        await self._backend.ask("count_http", lookups=lookups, seconds=seconds, codes=codes)

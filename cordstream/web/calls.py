@@ -1,0 +1,101 @@
+"""Calls to the running daemon, from its HTTP processes and from the command line.
+
+The daemon listens on a loopback port, and leaves the port and a key in the state folder, which
+only its owner can read. Both sides prove that they know the key. Messages are msgpack.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import (
+    Client,
+    Connection,
+    Listener,
+    answer_challenge,
+    deliver_challenge,
+)
+from pathlib import Path
+from secrets import token_bytes
+from typing import Any
+
+import msgspec
+
+from cordstream.schema.errors import CordstreamError, InputError, RequestError
+
+_FILE_NAME = "daemon.json"
+
+
+class NotRunningError(RequestError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(503, f"no daemon is running on {folder}; start one with `cordstream run`")
+
+
+class _Address(msgspec.Struct):
+    port: int
+    key: bytes
+
+
+class Caller:
+    """Safe on any thread. Connections are kept for the next call."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._idle: list[Connection[Any, Any]] = []
+
+    def __call__(self, action: str, /, **arguments: Any) -> Any:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect()
+        try:
+            connection.send_bytes(msgspec.msgpack.encode([action, arguments]))
+            status, result = msgspec.msgpack.decode(connection.recv_bytes())
+        except (OSError, EOFError):
+            raise RequestError(503, "the daemon stopped") from None
+        self._idle.append(connection)
+        if status != 200:
+            raise RequestError(status, result)
+        return result
+
+    def _connect(self) -> "Connection[Any, Any]":
+        try:
+            address = msgspec.json.decode((self._folder / _FILE_NAME).read_bytes(), type=_Address)
+            return Client(("127.0.0.1", address.port), authkey=address.key)
+        except (OSError, EOFError, AuthenticationError, msgspec.DecodeError):
+            raise NotRunningError(self._folder) from None
+
+
+class Switchboard:
+    """Answers calls, each connection on a thread of its own."""
+
+    def __init__(self, folder: Path, answer: Callable[[str, dict[str, Any]], Any]) -> None:
+        self._answer, self._key, self._path = answer, token_bytes(32), folder / _FILE_NAME
+        self._listener = Listener(("127.0.0.1", 0), backlog=128)
+        self._path.touch(0o600)
+        self._path.write_bytes(
+            msgspec.json.encode(_Address(int(self._listener.address[1]), self._key))
+        )
+        threading.Thread(target=self._accept, name="calls", daemon=True).start()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while connection := self._listener.accept():
+                threading.Thread(target=self._serve, args=[connection], daemon=True).start()
+
+    def _serve(self, connection: "Connection[Any, Any]") -> None:
+        with connection, suppress(OSError, EOFError, AuthenticationError):
+            deliver_challenge(connection, self._key)
+            answer_challenge(connection, self._key)
+            while True:
+                action, arguments = msgspec.msgpack.decode(connection.recv_bytes())
+                try:
+                    reply = 200, self._answer(action, arguments)
+                except CordstreamError as error:
+                    status = 422 if isinstance(error, InputError) else getattr(error, "status", 500)
+                    reply = status, str(error)
+                connection.send_bytes(msgspec.msgpack.encode(reply))
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._listener.close()

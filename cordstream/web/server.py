@@ -1,0 +1,74 @@
+"""The HTTP processes: granian, with a reader of the state in each worker.
+
+They are apart from the daemon so that a lookup never waits for its GIL, its disk or Kafka.
+"""
+
+import os
+import signal
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cordstream.config.sections import HttpSettings, LogSettings
+
+
+class Launch(msgspec.Struct):
+    folder: str
+    host: str
+    port: int
+    http: HttpSettings
+    log: LogSettings
+
+
+def _decode(line: bytes) -> Launch:
+    return msgspec.json.decode(line, type=Launch, dec_hook=lambda _, text: Secret(text))
+
+
+def load_app(line: bytes) -> Any:
+    from cordstream.logs import configure_logs
+    from cordstream.web.app import App
+
+    launch = _decode(line)
+    configure_logs(launch.log)
+    return App(Path(launch.folder), launch.http)
+
+
+def _die_with_the_daemon() -> None:
+    while os.read(0, 1):
+        pass
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    from granian import Granian
+    from granian.constants import HTTPModes, Interfaces, SSLProtocols
+
+    from cordstream.web import server  # this module, under a name that workers can import
+
+    line = sys.stdin.buffer.readline()
+    launch = _decode(line)
+    threading.Thread(target=_die_with_the_daemon, daemon=True).start()
+    http = launch.http
+    Granian(
+        "cordstream",
+        launch.host,
+        launch.port,
+        interface=Interfaces.RSGI,
+        http=HTTPModes.http1,
+        workers=http.workers,
+        websockets=False,
+        backpressure=4096,
+        log_enabled=False,
+        workers_kill_timeout=1,
+        ssl_cert=Path(http.tls_certificate) if http.tls_certificate else None,
+        ssl_key=Path(http.tls_key) if http.tls_key else None,
+        ssl_protocol_min=SSLProtocols.tls12,
+    ).serve(target_loader=partial(server.load_app, line), wrap_loader=False)
+
+
+if __name__ == "__main__":
+    main()
