@@ -119,8 +119,8 @@ class ProfileEstimator(BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"{where}: {error}") from None
 
 
-class Memberships:
-    """`predict` and `predict_proba` for an estimator that gives everyone two memberships."""
+class SoftClusterer(TransformerMixin, ClusterMixin, ProfileEstimator):  # type: ignore[misc]
+    """An estimator that gives everyone two memberships."""
 
     _n_groups: int
 
@@ -143,13 +143,7 @@ def pair_weights(first: Array, weights: Array) -> Array:
     return weights
 
 
-class CentroidEstimator(
-    Memberships,
-    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
-    TransformerMixin,  # type: ignore[misc]
-    ClusterMixin,  # type: ignore[misc]
-    ProfileEstimator,
-):
+class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, SoftClusterer):  # type: ignore[misc]
     """Scores profiles against `centroids_`, whose row numbers are the labels."""
 
     centroids_: Array

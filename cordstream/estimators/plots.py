@@ -162,5 +162,5 @@ def _panels(
     panels = [figure.add_subplot(rows, columns, place + 1) for place in range(len(chosen))]
     for t, axes in zip(chosen, panels, strict=True):
         title = textwrap.fill(geometry.schema.names[t], 26, max_lines=2, placeholder="…")
-        axes.set_title(title, size=9, **_PLAIN)
+        axes.set_title(title, size=9, loc="left", **_PLAIN)
     return figure, panels

@@ -31,7 +31,7 @@ class Summary:
     ) -> None:
         self.tree = Tree(
             Geometry(schema),
-            max_entries,
+            int(max_entries) if max_entries else None,  # a grid search passes NumPy's integers
             max_bytes or (None if max_entries else SummarySettings().memory),
             expected_users=expected_users,
             growth="paper" if rule == "paper" else "bisect",

@@ -4,30 +4,18 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from msgspec import Meta
-from sklearn.base import ClusterMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from cordstream.algorithms.geometry import Geometry, frequency_centres
 from cordstream.algorithms.tiers import Tiers, TopicTiers, fit_tiers, fit_topic_tiers
 from cordstream.compiled import Array
-from cordstream.estimators.base import (
-    Memberships,
-    ProfileEstimator,
-    Rule,
-    pair_weights,
-    parameters,
-)
+from cordstream.estimators.base import Rule, SoftClusterer, pair_weights, parameters
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_LEVELS
 
 
 @parameters
-class OrdinalTiers(
-    Memberships,
-    OneToOneFeatureMixin,  # type: ignore[misc]
-    TransformerMixin,  # type: ignore[misc]
-    ClusterMixin,  # type: ignore[misc]
-    ProfileEstimator,
-):
+class OrdinalTiers(OneToOneFeatureMixin, SoftClusterer):  # type: ignore[misc]
     """Overall engagement, as one or two adjacent tiers from 0, the lowest (Hu et al. 2017).
 
     The default cuts users' totals into up to `n_tiers` of about equal size. `rule="paper"` has a

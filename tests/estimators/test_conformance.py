@@ -143,6 +143,19 @@ def test_the_three_views_of_memberships_agree(soft):
     assert (weights[:, 0] >= weights[:, 1]).all()
 
 
+def test_parameters_may_be_numpys_numbers(estimator):
+    numbers = {k: np.int64(v) for k, v in estimator.get_params().items() if isinstance(v, int)}
+    again = clone(estimator).set_params(levels=np.full(12, 5), **numbers).fit(X)
+    np.testing.assert_array_equal(again.predict(X), estimator.fit(X).predict(X))
+
+
+def test_a_transform_can_be_a_frame():
+    frame = pd.DataFrame(X, columns=NAMES)
+    distances = Cord(2).set_output(transform="pandas").fit_transform(frame)
+    assert list(distances) == ["cord0", "cord1"]
+    assert list(OrdinalTiers().set_output(transform="pandas").fit_transform(frame)) == NAMES
+
+
 def test_one_profile_is_enough(estimator):
     assert estimator.fit([[1, 2]]).predict([[1, 2], [0, 0]]).min() >= 0
 
