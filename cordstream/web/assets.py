@@ -16,6 +16,11 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+_FOLDER = files("cordstream.web") / "static"
+
+
+def source(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
 
 
 @cache
@@ -25,7 +30,7 @@ def _assets() -> dict[str, Response]:
         file.name: Response(
             200, headers_for(f"{media_type}; charset=utf-8") + extra, file.read_bytes()
         )
-        for file in (files("cordstream.web") / "static").iterdir()
+        for file in _FOLDER.iterdir()
         if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
     }
 

@@ -1,0 +1,78 @@
+// Levels by topic: one profile's, or a segment's distribution beside the whole audience's.
+
+import { levelColor } from "./colors.js";
+import { h } from "./dom.js";
+import { percent, plural } from "./format.js";
+import { note } from "./parts.js";
+import { state, update } from "./store.js";
+
+const FIRST_TOPICS = 8;
+
+const swatch = (topic, rank) => h("span.swatch", { style: `background: ${levelColor(topic, rank)}` });
+
+/** `levels` maps topics to levels. Highest first; those at the lowest level are only counted. */
+export function profileChips(levels) {
+  const rows = state.schema.topics.map((topic) => ({ topic, rank: topic.levels.indexOf(levels[topic.name]) }));
+  const height = ({ topic, rank }) => rank / topic.levels.length;
+  const shown = rows.filter(({ topic, rank }) => rank || !topic.ordered).sort((a, b) => height(b) - height(a));
+  const chips = shown.map(({ topic, rank }) =>
+    h("li", rank >= 0 && swatch(topic, rank), h("bdi", topic.name), " ", h("b", topic.levels[rank] ?? "unknown")),
+  );
+  const rest = rows.length - shown.length;
+  return h("ul.chips", chips, rest > 0 && h("li.rest", `${plural(rest, "topic")} at the lowest level`));
+}
+
+/** How far two distributions over a topic's levels are apart, in level steps. */
+function gap(topic, shares, audience) {
+  let running = 0;
+  const differences = shares.map((share, rank) => share - audience[rank]);
+  const parts = differences.map((part) => (topic.ordered ? (running += part) : part / 2));
+  return parts.reduce((sum, part) => sum + Math.abs(part), 0);
+}
+
+function stack(topic, shares, whose) {
+  const words = shares.map((share, rank) => `${topic.levels[rank]} ${percent(share)}`).join(", ");
+  const pieces = shares.map((share, rank) =>
+    h("span", { style: `width: ${100 * share}%; background: ${levelColor(topic, rank)}` }),
+  );
+  return h("span.stack", { role: "img", title: `${whose}: ${words}` }, pieces);
+}
+
+/** The median of an ordered topic, or else the commonest level. */
+function typicalLevel(topic, shares) {
+  let running = 0;
+  const rank = topic.ordered
+    ? shares.findIndex((share) => (running += share) >= 0.5)
+    : shares.indexOf(Math.max(...shares));
+  return topic.levels[rank];
+}
+
+function scaleLegend(topics) {
+  const scales = new Set(topics.map((topic) => JSON.stringify([topic.levels, topic.ordered])));
+  if (scales.size > 1) return note("Topics have their own scales. Point at a bar for its levels.");
+  const keys = topics[0].levels.map((level, rank) => h("span", swatch(topics[0], rank), level));
+  return h("div.legend.levels", keys.reverse()); // highest first, as in the bars
+}
+
+export function distributions(segment, audience) {
+  const rows = state.schema.topics
+    .map((topic) => ({ topic, own: segment.levels[topic.name], all: audience[topic.name] }))
+    .map((row) => ({ ...row, gap: gap(row.topic, row.own, row.all) }))
+    .sort((a, b) => b.gap - a.gap);
+  const lines = (state.allTopics ? rows : rows.slice(0, FIRST_TOPICS)).map(({ topic, own, all }) =>
+    h(
+      "li",
+      h("bdi", { title: topic.name }, topic.name),
+      h("span.stacks", stack(topic, own, "This segment"), stack(topic, all, "Everyone")),
+      h("bdi.typical", typicalLevel(topic, own)),
+    ),
+  );
+  const toggle = { "aria-expanded": state.allTopics, onclick: () => update({ allTopics: !state.allTopics }) };
+  return h(
+    "div",
+    note("Topics that set it apart come first. Thick bars are this segment; thin ones are everyone."),
+    scaleLegend(state.schema.topics),
+    h("ul.distributions", lines),
+    rows.length > FIRST_TOPICS && h("button.quiet", toggle, state.allTopics ? "Show fewer" : `Show all ${rows.length} topics`),
+  );
+}

@@ -1,0 +1,97 @@
+// The list of segments, and the chosen one in detail.
+
+import { sparkline, timeChart } from "./charts.js";
+import { segmentColor } from "./colors.js";
+import { h, submitted } from "./dom.js";
+import { count, percent } from "./format.js";
+import { distributions } from "./levels.js";
+import { lineageList } from "./lineage.js";
+import { card, figures, meter, named } from "./parts.js";
+import { command, live, state, update } from "./store.js";
+
+const MAX_NAME_CHARS = 200;
+
+const bySize = () => state.segments.segments.toSorted((a, b) => b.users - a.users || a.id - b.id);
+
+/** The reader's choice while that segment lives; else the largest. */
+function chosenSegment() {
+  return state.segments.segments.find((segment) => segment.id === state.segment) ?? bySize()[0];
+}
+
+/** Its size at each kept refinement, with zeros before it appeared. */
+const sizesOf = (id) => state.models.sizes.map((sizes) => [sizes.at_ms, sizes.users[id] ?? 0]);
+
+export function segmentsCard() {
+  const [largest, chosen] = [bySize()[0].share || 1, chosenSegment()];
+  const trends = state.models.sizes.length > 1;
+  // In order of id, so that no row moves under the pointer as sizes change.
+  const rows = state.segments.segments.map((segment) => {
+    const { id, name, share, users } = segment;
+    const onclick = () => update({ segment: id, cell: null, renaming: false });
+    return h(
+      "button.segment",
+      { key: id, "aria-pressed": segment === chosen, onclick },
+      named(id, name),
+      trends && sparkline(sizesOf(id), segmentColor(id)),
+      meter(share / largest, segmentColor(id)),
+      h("span.number.users", count(users)),
+      h("span.number.share", percent(share, 1)),
+    );
+  });
+  return card("Segments", h("span.note", "By each user's nearest segment"), h("div.segments", rows));
+}
+
+function rename(id, name) {
+  const request = ["PUT", `segments/${id}/name`, { name: name.trim() || null }];
+  command("Renaming", request, (answer) => `Segment ${id} is now “${answer.name}”.`, { renaming: false });
+}
+
+function nameForm({ id, name }) {
+  const input = {
+    name: "name", value: name, maxlength: MAX_NAME_CHARS, autocomplete: "off",
+    placeholder: "Leave empty for the automatic name", "aria-label": "Segment name",
+  };
+  return h(
+    "form.controls.grow",
+    { key: id, onsubmit: submitted((fields) => rename(id, fields.name)) },
+    h("input.grow", input),
+    h("button.primary", "Save"),
+    h("button", { type: "button", onclick: () => update({ renaming: false }) }, "Cancel"),
+  );
+}
+
+function nameHeading({ id, name }) {
+  const onclick = () => {
+    update({ renaming: true, segment: id });
+    document.querySelector("input[name=name]").select();
+  };
+  return [h("h2", named(id, name)), live && h("button", { onclick }, "Rename")];
+}
+
+export function segmentCard() {
+  const segment = chosenSegment();
+  const renaming = state.renaming && state.segment === segment.id;
+  return h(
+    "section.card",
+    { "aria-label": "Chosen segment" },
+    h("header", renaming ? nameForm(segment) : nameHeading(segment)),
+    figures([
+      ["Users", count(segment.users)],
+      ["Of everyone", percent(segment.share, 1)],
+      ["In its core", percent(segment.core_share)],
+    ]),
+    distributions(segment, state.segments.audience),
+  );
+}
+
+export function historyCard() {
+  const { id } = chosenSegment();
+  const events = state.models.lineage.filter((event) => [event.segment, event.other].includes(id));
+  const sizes = sizesOf(id);
+  return card(
+    `Segment ${id} over time`,
+    sizes.length > 1 && h("span.note", "Users at each refinement"),
+    sizes.length > 1 && timeChart(sizes, { color: segmentColor(id) }),
+    lineageList(events, 5),
+  );
+}
