@@ -27,6 +27,7 @@ OUTCOMES = (
     "forwarded",
     "expired",
     "skipped",
+    "replayed",
 )
 VERDICTS = ("published", "unchanged", "waiting", "pinned", "collapsed", "worse", "failed")
 
@@ -38,10 +39,10 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float]]] = {
     "backlog": ("Records waiting to be consumed, absorbed or published.", lambda s: s.backlog),
     "publish_backlog": ("Users yet to be checked against the model.", lambda s: s.publish_backlog),
     "expiry_paused": ("1 after a jump of the clock has stopped expiry.", lambda s: s.expiry_paused),
-    "summary_entries": ("Entries in the CF-tree.", lambda s: s.summary.entries),
-    "summary_capacity": ("Entries that the CF-tree has room for.", lambda s: s.summary.capacity),
-    "summary_bytes": ("Memory set aside for the CF-tree.", lambda s: s.summary.bytes),
-    "summary_radius": ("The CF-tree's radius, in level steps.", lambda s: s.summary.radius),
+    "tree_entries": ("Entries in the CF-tree.", lambda s: s.summary.entries),
+    "tree_capacity": ("Entries that the CF-tree has room for.", lambda s: s.summary.capacity),
+    "tree_bytes": ("Memory set aside for the CF-tree.", lambda s: s.summary.bytes),
+    "tree_radius": ("The CF-tree's radius, in level steps.", lambda s: s.summary.radius),
     "model_version": ("The model in use; 0 before the first.", lambda s: s.model),
     "model_segments": ("Segments in the model in use.", lambda s: s.segments),
     "model_cost": ("The model's cost on a sample of today's users.", lambda s: s.cost),
@@ -65,8 +66,8 @@ class Metrics:
         ProcessCollector(registry=self._registry)
         self.records = self._counter("records", "Records, by outcome.", outcome=OUTCOMES)
         self.published = self._counter("memberships_published", "Sent to Kafka, or withdrawn.")
-        self.rebuilds = self._counter("summary_rebuilds", "Times the full CF-tree made room.")
-        self.renewals = self._counter("summary_renewals", "Times it was made anew from the store.")
+        self.rebuilds = self._counter("tree_rebuilds", "Times the full CF-tree made room.")
+        self.renewals = self._counter("tree_renewals", "Times it was made anew from the store.")
         self.refinements = self._counter("refinements", "Refinements, by end.", verdict=VERDICTS)
         self.faults = self._counter("faults", "Failures that were retried.", part=_PARTS)
         self._responses = self._counter("http_responses", "HTTP answers, by class.", code=_CODES)

@@ -90,6 +90,7 @@ class Pipeline:
         """Store records from the changelog, where they were judged and published already."""
         self._freshness.note(users.records)
         self.store.append(users.latest())
+        self.metrics.records.labels("replayed").inc(len(users))
 
     def rejected(self, reasons: Iterable[tuple[str, str]]) -> None:
         """Note where each unreadable message was, and why."""
