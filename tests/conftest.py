@@ -1,6 +1,6 @@
 import itertools
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.daemons import Daemon, schema_section
 from tests.support.data import missing
 from tests.support.kafka import CLIENTS, Topics
+from tests.support.nodes import LocalNode
 from tools.broker.broker import Broker, missing_tools
 
 settings.register_profile(
@@ -60,3 +61,10 @@ def daemons(tmp_path):
             return stack.enter_context(Daemon(folder, **defaults | sections))
 
         yield make
+
+
+@pytest.fixture
+def local(tmp_path):
+    (folder := tmp_path / "state").mkdir()
+    with closing(LocalNode(folder)) as node:
+        yield node

@@ -117,6 +117,10 @@ class Tree:
         if len(handles) != len(levels) or kernels.retract(*fixed, levels, handles) < len(levels):
             raise CordstreamError("a profile was to leave the summary but is not in it")
 
+    def release_handles(self) -> None:
+        """Promise to retract nobody absorbed so far, so that a rebuild frees their handles."""
+        self.entries.holders[:] = 0
+
     def entry_of(self, handles: Array) -> Array:
         return np.asarray(self.entries.homes[handles])
 

@@ -59,7 +59,7 @@ def settle(points: Points, centroids: Array, fuzzifier: float = FUZZIFIER) -> Fi
     centroid, and a large cluster then drags a small one's centroid into itself.
     """
     fuzzy, sharp = refine(points, centroids, fuzzifier), refine(points, centroids, SHARP)
-    return sharp if fuzzy.cost > 1.01 * sharp.cost else fuzzy
+    return sharp if fuzzy.cost > 1.004 * sharp.cost else fuzzy
 
 
 def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> Array:

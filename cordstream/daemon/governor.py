@@ -50,7 +50,8 @@ class Governor:
         picked = None if cells is None else self._neurons(cells)
         try:
             snapshot = yield from self._link.gather(forced)
-            if snapshot.points.users >= self._store.facts.least_users:
+            awaited = 0 if forced else self._store.catalogue.awaited_users
+            if snapshot.points.users >= max(self._store.facts.least_users, awaited):
                 self._record((yield from self._compute(snapshot, forced, picked)))
         finally:
             self._refine_at = self._clock.steady() + self._settings.refine_every

@@ -5,6 +5,7 @@ The daemon and the crash simulation drive the same node.
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from cordstream.daemon.pipeline import Pipeline
 from cordstream.metrics import Metrics
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.status import Status
-from cordstream.store.database import DamagedError, DiskError
+from cordstream.store.database import DamagedError, DiskError, explained
 from cordstream.transports.kafka.interface import KafkaError, RefusedError
 from cordstream.web.documents import describe_status
 
@@ -37,17 +38,15 @@ class Node:
         metrics: Metrics,
         executor: Executor,
     ) -> None:
-        self.store = open_state(folder, config, DAEMON_LEAST_USERS)
-        try:
+        with explained(folder), ExitStack() as on_failure:
+            self.store = on_failure.enter_context(open_state(folder, config, DAEMON_LEAST_USERS))
             self.pipeline = Pipeline(self.store, config, clock, metrics)
             self.housekeeper = Housekeeper(self.pipeline)
             self.link = make_link(self.pipeline, self.housekeeper)
             self.governor = Governor(self.link, executor)
             self.link.spawn, self.link.govern = self.spawn, self.governor.run
             self.link.start()
-        except BaseException:
-            self.store.connection.close()
-            raise
+            on_failure.pop_all()
         self._jobs: dict[Job, Future[Any]] = {}
         self._pause_s = 0.0
         self.report = self._report()
@@ -58,6 +57,10 @@ class Node:
 
     def step(self) -> float:
         """Returns how long the caller may wait before the next step."""
+        with explained(self.store.folder):
+            return self._step()
+
+    def _step(self) -> float:
         finished: list[Callable[[], None]] = []
         polled = None
         try:

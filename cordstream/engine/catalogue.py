@@ -12,6 +12,7 @@ from cordstream.schema.limits import MAX_NAME_CHARS
 from cordstream.schema.topics import Schema
 
 KEPT_MODELS = 20
+_USERS_PER_SEEDED_SEGMENT = 1000
 _KEPT_EVENTS, _KEPT_SIZES = 2000, 120
 
 
@@ -36,6 +37,7 @@ class Catalogue(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     version: int = 0  # of the model in use
     schema: Schema | None = None  # that the checkpoint is over
     checkpoint: Checkpoint = msgspec.field(default_factory=Checkpoint)
+    awaited_users: int = 0  # a seeded model is not refined on fewer, except on request
     verdict: str = ""  # of the latest refinement
     names: dict[int, str] = {}  # an operator's, by segment
     lineage: list[Event] = []
@@ -57,7 +59,13 @@ def refined(
     if model := outcome.model:
         users = dict(zip(model.ids, model.users, strict=True))
     sizes = [*catalogue.sizes, Sizes(outcome.checkpoint.refined_ms, users)][-_KEPT_SIZES:]
-    after = replace(catalogue, checkpoint=outcome.checkpoint, verdict=outcome.verdict, sizes=sizes)
+    after = replace(
+        catalogue,
+        checkpoint=outcome.checkpoint,
+        verdict=outcome.verdict,
+        sizes=sizes,
+        awaited_users=0,
+    )
     return _adopt(after, last, model) if model else Decision(after)
 
 
@@ -93,7 +101,9 @@ def unpinned(catalogue: Catalogue) -> Decision:
 def seeded(model: Model, checkpoint: Checkpoint) -> Decision:
     """The catalogue of a state whose first model was fitted elsewhere."""
     births = replace(model, changes=[Change("birth", segment) for segment in model.ids])
-    return _adopt(Catalogue(serial=1, checkpoint=checkpoint, verdict="published"), None, births)
+    awaited = min(sum(model.users), _USERS_PER_SEEDED_SEGMENT * len(model.ids))
+    first = Catalogue(serial=1, checkpoint=checkpoint, verdict="published", awaited_users=awaited)
+    return _adopt(first, None, births)
 
 
 def _adopt(catalogue: Catalogue, last: Model | None, model: Model) -> Decision:

@@ -78,4 +78,8 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
 
 def score(model: Model | None, levels: Array) -> Memberships:
     """Before the first model, everyone is in no segment of model 0."""
-    return model.score(levels) if model else Memberships.none(len(levels))
+    if model:
+        return model.score(levels)
+    unscored = Memberships.none(len(levels))
+    unscored.rows["weight"] = WHOLE  # unlike a profile that is all unknown, which gets published
+    return unscored

@@ -100,7 +100,7 @@ class Refinement:
         elif self.settings.segments != "auto":
             fit = search.fixed(self.settings.segments, warm, restless)
         else:
-            fit = search.automatic(warm, restless)
+            fit = search.automatic(before.centroids, warm, restless)
             if warm and len(fit.centroids) != len(warm.centroids) and not (self.forced or regrown):
                 wants_more = len(fit.centroids) > len(warm.centroids)
                 if wants_more != before.wants_more:

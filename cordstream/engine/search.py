@@ -11,6 +11,7 @@ from cordstream.algorithms.choose_k import MOST_WITHOUT_GAP, PRICE, choose
 from cordstream.algorithms.fuzzy_centroids import Fit
 from cordstream.algorithms.merging import stages
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.separation import clearest
 from cordstream.compiled import Array
 
 CLEARLY = 0.015  # the share of the cost that a challenger must save
@@ -33,7 +34,7 @@ class Search:
         """`k` segments, or as many as the users allow."""
         k = max(1, min(k, int(self.points.users // self.least_users)))
         if warm is None:
-            return self._cold(k, self.proposal())
+            return self._first(k, self.proposal())
         best = self._resize(warm, k)
         for _ in range(_SWAPS):
             swapped = self._resize(self._birth(best), k)
@@ -42,20 +43,36 @@ class Search:
             best = swapped
         return self._challenge(best, k) if restless else best
 
-    def automatic(self, warm: Fit | None, restless: bool) -> Fit:
+    def automatic(self, before: Array, warm: Fit | None, restless: bool) -> Fit:
+        """`warm` has settled from the centroids `before`."""
         present = len(warm.centroids) if warm else 0
         choice = choose(self.points, self.proposal(), self.rng, self.least_users, present)
         if warm is None:
-            return self._cold(len(choice.centroids), choice.centroids)
+            return self._first(len(choice.centroids), choice.centroids)
         if choice.gap:
             found = self.settle(choice.centroids)
             return found if len(found.centroids) != present or _beats(found, warm) else warm
-        best = self._adjust(warm)
+        best = self._adjust(self._welcome(before) or warm)
         return self._challenge(best, len(best.centroids)) if restless else best
+
+    def _first(self, k: int, start: Array) -> Fit:
+        cheapest = self._cold(k, start)
+        clear = self._without_small(clearest(self.points, cheapest, self.rng))
+        return clear if len(clear.centroids) == len(cheapest.centroids) else cheapest
 
     def _challenge(self, holder: Fit, k: int) -> Fit:
         cold = self._cold(k, self.proposal())
         return cold if _beats(cold, holder) else holder
+
+    def _welcome(self, before: Array) -> Fit | None:
+        """Give newcomers a centroid first, or settling would hand them a small segment's."""
+        tries = [self._grow(before, len(before) + 1) for _ in range(_BIRTH_TRIES)]
+        holder, *fits = (
+            fuzzy_centroids.refine(self.points, centroids, max_iterations=0)
+            for centroids in (before, *tries)
+        )
+        best = min(fits, key=lambda fit: fit.cost)
+        return self.settle(best.centroids) if _beats(best, holder, PRICE) else None
 
     def _adjust(self, fit: Fit) -> Fit:
         """Add segments that save well over their price; merge those that save well under it."""

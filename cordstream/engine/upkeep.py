@@ -34,12 +34,15 @@ class ClockGuard:
         self.trust(trusted_ms if doubted else now_ms, steady)
 
     def trust(self, now_ms: int, steady: float) -> None:
-        self._offset_ms = now_ms - 1000 * steady
+        self._offset_ms, self._furthest_ms = now_ms - 1000 * steady, 0.0
 
     def jumped(self, now_ms: int, steady: float, expire_after: float) -> bool:
         """A jump counts once it is a tenth of `expire_after`, within a minute to an hour."""
         ahead_ms = now_ms - 1000 * steady - self._offset_ms
-        if ahead_ms > 1000 * min(max(expire_after / 10, 60), 3600):
+        # A restart in doubt loses count of real time, so a corrected clock may still be ahead.
+        corrected = ahead_ms < min(self._furthest_ms / 2, LONGEST_STOP_MS)
+        if ahead_ms > 1000 * min(max(expire_after / 10, 60), 3600) and not corrected:
+            self._furthest_ms = max(self._furthest_ms, ahead_ms)
             return True
         self.trust(now_ms, steady)
         return False

@@ -2,23 +2,19 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from msgspec import structs
 from sklearn.utils.validation import check_is_fitted
 
-from cordstream.algorithms.fuzzy_centroids import Fit
 from cordstream.algorithms.knockout import printed_core
 from cordstream.algorithms.ncsom import SIDE, side_of
 from cordstream.algorithms.points import Points
-from cordstream.algorithms.separation import clearest
 from cordstream.compiled import Array
 from cordstream.engine.model import Model
-from cordstream.engine.refinement import SAMPLE_USERS, Checkpoint, Outcome, Refinement, Snapshot
+from cordstream.engine.refinement import SAMPLE_USERS, Checkpoint, Refinement, Snapshot
 from cordstream.engine.settings import ModelSettings
 from cordstream.estimators.base import (
     CentroidEstimator,
@@ -147,8 +143,7 @@ class Cord(CentroidEstimator):
         )
         snapshot = Snapshot(self.summary_.points(), self.sample_.rows, self.sample_.weights)
         now_ms = time.time_ns() // 10**6
-        refinement = Refinement(snapshot, settings, checkpoint, last, now_ms, forced=True)
-        outcome = refinement.run() if last else _first(refinement)
+        outcome = Refinement(snapshot, settings, checkpoint, last, now_ms, forced=True).run()
         model = outcome.model or last
         assert model
         self._show(model, outcome.checkpoint, snapshot.points)
@@ -159,20 +154,3 @@ class Cord(CentroidEstimator):
         self.segment_ids_, self.segment_names_ = np.array(model.ids), list(model.names)
         self.counts_ = points.masses(points.nearest(model.centroids).which[:, 0], len(model.ids))
         self.cost_, self.geometry_ = checkpoint.cost, model.geometry
-
-
-def _first(refinement: Refinement) -> Outcome:
-    """The first model. On a small table a clearer one that costs about the same takes its place."""
-    outcome, points = refinement.run(), refinement.snapshot.points
-    assert outcome.model
-    centroids = outcome.model.centroids
-    cheapest = Fit(centroids, points.cost(points.nearest(centroids).which[:, 0]), 0)
-    fit = clearest(points, cheapest, np.random.default_rng(refinement.settings.seed))
-    if fit is cheapest:
-        return outcome
-    model = replace(refinement, picked=fit.centroids).run().model
-    assert model
-    if len(model.ids) < len(centroids):  # one of its segments was too small
-        return outcome
-    changed = {"centroids": model.centroids, "cost": model.cost, "cold_cost": fit.cost}
-    return Outcome(structs.replace(outcome.checkpoint, **changed), "published", model)

@@ -53,7 +53,7 @@ class Summary:
         if weights is not None and not weights.all():
             levels, weights = levels[weights > 0], weights[weights > 0]
         self.tree.absorb(levels, weights)
-        self.tree.entries.holders[:] = 0  # nobody is retracted, so every handle may be used again
+        self.tree.release_handles()
         self.rows += len(levels)
 
     def points(self) -> Points:

@@ -12,13 +12,14 @@ from cordstream.compiled import Array
 from cordstream.engine.users import Layout
 
 _KEY_BITS = 52
+_SHARDS = 64  # in all, or four to a home if that is more
 _PAGE_RECORD_BYTES = 9000
 
 
 class Addresses:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._bits = max(2, 7 - (2 * layout.homes - 1).bit_length())  # about 64 shards in all
+        self._bits = max(2, (_SHARDS // layout.homes).bit_length() - 1)
         self._shift = _KEY_BITS - self._bits
         self.end = layout.homes << _KEY_BITS
         self.shard_count = layout.homes << self._bits

@@ -121,8 +121,8 @@ def open_for_writing(folder: Path) -> "Database":
     from sqlite_utils import Database  # slow to load, and readers do without it
 
     (folder / FILE_NAME).touch(0o600)  # SQLite gives the WAL the same mode
-    database = Database(connect(folder / FILE_NAME), execute_plugins=False)
     with explained(folder):
+        database = Database(connect(folder / FILE_NAME), execute_plugins=False)
         database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         database.enable_wal()
         database.execute("PRAGMA synchronous = FULL")

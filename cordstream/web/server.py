@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from cordstream.config.sections import HttpSettings, LogSettings
+from cordstream.schema.units import Secret
 
 
 class Launch(msgspec.Struct):

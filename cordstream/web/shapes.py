@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct
 
 from cordstream.engine.catalogue import Event
-from cordstream.schema.limits import MAX_NAME_CHARS, MAX_SEGMENTS
+from cordstream.schema.limits import MAX_MAP_SIDE, MAX_NAME_CHARS, MAX_SEGMENTS
 from cordstream.wire.memberships import Membership, Share
 
 Levels = dict[str, str | float | None] | list[str | float | None]
@@ -48,7 +48,10 @@ class Name(Struct):
 
 
 class Cells(Struct):
-    cells: Annotated[list[int], Meta(min_length=1, max_length=MAX_SEGMENTS)]
+    cells: Annotated[
+        list[Annotated[int, Meta(ge=0, lt=MAX_MAP_SIDE**2)]],
+        Meta(min_length=1, max_length=MAX_SEGMENTS),
+    ]
 
 
 class Distance(Struct):

@@ -75,7 +75,7 @@ class Daemon:
         self.state, self.config = self.folder / "state", self.folder / "cordstream.toml"
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = Client(self.url, token, timeout=30)
-        self._http = urllib3.PoolManager(retries=False, timeout=120)
+        self._http = urllib3.PoolManager(retries=False, timeout=120, maxsize=64)
         self.sections, self.process = {}, None
         self.configure(http={"listen": f"127.0.0.1:{self.port}"}, model={"refine_every": "1h"})
         self.configure(**sections)

@@ -34,7 +34,7 @@ class Worker(Member):
 
     @property
     def publishes(self) -> bool:
-        return self._tenure is not None and bool(self._tenure.homes)
+        return self._tenure is not None
 
     @property
     def leads(self) -> bool:

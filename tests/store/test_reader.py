@@ -1,0 +1,42 @@
+import numpy as np
+
+from cordstream.schema.batch import ERASE
+from cordstream.store import Reader
+from cordstream.store.writer import MAX_WAL_BYTES
+from cordstream.web.lookups import Found
+
+
+def test_another_connection_sees_each_write_whether_folded_or_not(local):
+    rng, expected = np.random.default_rng(0), {}
+    users = np.array([f"u{n}" for n in range(30_000)])
+    with Reader(local.folder) as reader:
+        for _ in range(40):
+            chosen = rng.choice(users, rng.choice([3, 20_000])).tolist()
+            levels, erases = rng.integers(0, 5, (len(chosen), 10)), rng.random() < 0.2
+            local.clock.seconds += 1
+            local.put(chosen, levels, ERASE * erases)
+            expected |= zip(
+                chosen, [None] * len(chosen) if erases else levels.tolist(), strict=True
+            )
+            local.store.fold([shard for shard in local.store.pending if rng.random() < 0.05])
+            asked = [*chosen[:50], *rng.choice(users, 200).tolist()]
+            found = Found(reader, asked)
+            levels = [
+                m and row
+                for m, row in zip(found.memberships, found.records["levels"].tolist(), strict=True)
+            ]
+            assert levels == [expected.get(user) for user in asked]
+        scanned = [user for chunk in reader.scan() for user in chunk.ids.strings()]
+        assert sorted(scanned) == sorted(user for user, row in expected.items() if row)
+
+
+def test_the_journal_and_the_wal_stay_bounded_beside_a_constant_reader(local, monkeypatch):
+    monkeypatch.setattr("cordstream.store.writer.MAX_JOURNAL_BYTES", 2**20)
+    users, levels = [f"user-{n:0100}" for n in range(20_000)], np.zeros((20_000, 10))
+    with Reader(local.folder) as reader:
+        for _ in range(50):
+            with reader.snapshot():  # open during every commit
+                local.put(users, levels)
+            local.node.housekeeper.step(consumed=True, behind=True, may_publish=True)
+            assert sum(local.store.pending.values()) <= 2**20
+            assert local.store.wal_bytes() <= MAX_WAL_BYTES

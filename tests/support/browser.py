@@ -1,0 +1,48 @@
+"""Headless Chromium, for the dashboard and the report."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.programs import program
+
+WAIT_MS = 60_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=WAIT_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens pages. A script's error, a dialog or a breach of the page's policy fails the test."""
+    pages, faults = [], []
+
+    def on_console(message):
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    def open_one(url, **options):
+        pages.append(page := browser.new_page(**options))
+        page.set_default_timeout(WAIT_MS)
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", on_console)
+        page.goto(url)
+        return page
+
+    yield open_one
+    for page in pages:
+        page.close()
+    assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)

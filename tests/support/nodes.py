@@ -1,0 +1,94 @@
+"""A node without Kafka, stepped by hand on a clock that the test moves."""
+
+import json
+import re
+
+import numpy as np
+
+from cordstream.config import parse_config
+from cordstream.daemon.link import Link
+from cordstream.daemon.node import Node
+from cordstream.metrics import Metrics
+from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.schema.texts import Texts
+from cordstream.wire.profiles import ProfileDecoder
+from tests.support.daemons import schema_section, toml
+from tools.simulation.world import Inline, SteppedClock
+
+
+class JumpingClock(SteppedClock):
+    jump_s = 0
+
+    def now_ms(self):
+        return super().now_ms() + 1000 * self.jump_s
+
+
+class LocalNode:
+    def __init__(self, folder, **sections):
+        self.folder, self.clock, self.node = folder, JumpingClock(), None
+        self.sections = {"schema": schema_section(10), "model": {"refine_every": "9999w"}}
+        self.restart(**sections)
+
+    def restart(self, **sections):
+        self.close()
+        for name, keys in sections.items():
+            self.sections[name] = self.sections.get(name, {}) | keys
+        self.metrics, config = Metrics(), parse_config(toml(self.sections))
+        self.node = Node(self.folder, config, Link, self.clock, self.metrics, Inline())
+        self.store = self.node.store
+
+    def close(self):
+        if self.node:
+            self.node.close()
+        self.node = None
+
+    def put(self, users, levels, kind=PROFILE):
+        batch = ProfileBatch.of(Texts.from_strings(users), levels, self.clock.now_ms(), kind=kind)
+        self.node.pipeline.ingest(batch)
+
+    def send(self, *messages):
+        """Pairs of a user and a message, or None for a tombstone."""
+        keys = [user.encode() for user, _ in messages]
+        values = [message and json.dumps(message).encode() for _, message in messages]
+        batch, rejected = ProfileDecoder(self.store.schema).decode(
+            values, self.clock.now_ms(), keys
+        )
+        assert not rejected
+        self.node.pipeline.ingest(batch)
+
+    def wait(self, seconds=1, steps=10):
+        """Let time pass, and then step until the backlog is 0."""
+        for _ in range(steps):
+            self.clock.seconds += seconds / steps
+            self.node.step()
+        while self.node.report[0].backlog:
+            self.clock.seconds += 0.01
+            self.node.step()
+        return self.node.report[0]
+
+    def govern(self, action, **arguments):
+        result = self.node.spawn(self.node.link.ask_leader(action, arguments))
+        while not result.done():
+            self.clock.seconds += 0.01
+            self.node.step()
+        return result.result()
+
+    def levels(self, *users):
+        records = self.store.find(self.store.layout.identities(Texts.from_strings(users)))
+        alive = self.store.alive(records, self.clock.now_ms())
+        return [
+            row if here else None
+            for row, here in zip(records["levels"].tolist(), alive, strict=True)
+        ]
+
+    def everyone(self):
+        chunks = [users.profiles() for users in self.store.records()]
+        return {
+            u: r for c in chunks for u, r in zip(c.ids.strings(), np.array(c.records), strict=True)
+        }
+
+
+def ids_in_files(folder, prefix):
+    """The ids of that prefix and six digits that any file in the folder holds."""
+    pattern = re.compile(re.escape(prefix.encode()) + rb"\d{6}")
+    return {m.decode() for path in folder.iterdir() for m in pattern.findall(path.read_bytes())}

@@ -1,0 +1,1 @@
+"""Seeded simulation of real nodes, on real SQLite files, under crashes and errors."""

@@ -1,0 +1,33 @@
+"""Run many seeds of the crash simulation."""
+
+import argparse
+import os
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tools.simulation.world import simulate
+
+
+def run(seed: int) -> Counter[str]:
+    try:
+        return simulate(seed)
+    except Exception as error:
+        error.add_note(f"seed {seed}; repeat it with tools/simulate --first {seed} --seeds 1")
+        raise
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="tools/simulate", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    with ProcessPoolExecutor(options.jobs) as pool:
+        seeds = range(options.first, options.first + options.seeds)
+        try:
+            struck = sum(pool.map(run, seeds, chunksize=10), Counter())
+        finally:
+            pool.shutdown(cancel_futures=True)
+    for what, count in sorted(struck.items()):
+        print(f"{count:>8,}  {what}")
+    print(f"{options.seeds:,} seeds kept the guarantee")
