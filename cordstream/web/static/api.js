@@ -23,11 +23,20 @@ export async function call(method, path, body) {
   if (token()) headers.authorization = `Bearer ${token()}`;
   if (body) headers["content-type"] = "application/json";
   const signal = AbortSignal.timeout(TIMEOUT_MS[method] ?? TIMEOUT_MS.other);
-  const options = { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) };
+  const options = {
+    method,
+    headers,
+    signal,
+    cache: "no-store",
+    body: body && JSON.stringify(body),
+  };
   const response = await fetch(`v1/${path}`, options).catch(() => {
     throw new ApiError(0, "the daemon does not answer");
   });
   const answer = await response.json().catch(() => null); // a proxy's error page is not JSON
   if (response.ok && answer) return answer;
-  throw new ApiError(response.status, answer?.detail ?? `an unreadable answer (${response.status})`);
+  throw new ApiError(
+    response.status,
+    answer?.detail ?? `an unreadable answer (${response.status})`,
+  );
 }

@@ -14,23 +14,37 @@ const POLL_MS = 2000;
 const VIEWS = new Map([
   ["audience", ["Audience", audienceView]],
   ["models", ["Models", modelsView]],
-  ...(live ? [["user", ["User", userView]], ["health", ["Health", healthView]]] : []),
+  ...(live
+    ? [
+        ["user", ["User", userView]],
+        ["health", ["Health", healthView]],
+      ]
+    : []),
 ]);
 
 function useToken(value) {
   setToken(value);
-  update({ challenge: null, status: null, locked: false, notice: null, answer: value && state.answer });
+  update({ challenge: null, notice: null, ...(!value && { status: null, answer: null, profile: null }) });
   refresh(true);
 }
 
 function tokenForm() {
-  const input = { type: "password", name: "token", required: true, pattern: "[ -~]+", autocomplete: "off", placeholder: "Token", "aria-label": "Token" };
+  const input = {
+    type: "password",
+    name: "token",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "off",
+    placeholder: "Token",
+    "aria-label": "Token",
+  };
   return h(
     "form.controls",
-    { onsubmit: submitted((fields) => useToken(fields.token.trim())) },
+    { key: token(), onsubmit: submitted((fields) => useToken(fields.token.trim())) },
     h("input.grow", input),
     h("button.primary", "Use token"),
-    !state.locked && h("button", { type: "button", onclick: () => update({ challenge: null }) }, "Cancel"),
+    !state.locked &&
+      h("button", { type: "button", onclick: () => update({ challenge: null }) }, "Cancel"),
   );
 }
 
@@ -45,31 +59,50 @@ function connection() {
 function headline() {
   const { status, segments } = state;
   // A worker's status counts only its own users, but its segments count everyone's.
-  const users = Math.max(status.users, segments.segments.reduce((sum, segment) => sum + segment.users, 0));
+  const users = Math.max(
+    status.users,
+    segments.segments.reduce((sum, segment) => sum + segment.users, 0),
+  );
   if (!segments.model) return h("div.headline", h("h1", plural(users, "user")));
   const published = live ? `${age(segments.created_ms)} ago` : moment(segments.created_ms);
   return h(
     "div.headline",
     h("h1", `${plural(users, "user")} in ${plural(segments.segments.length, "segment")}`),
-    note(`Model ${segments.model}, published ${published} · ${plural(state.schema.topics.length, "topic")}`),
+    note(
+      `Model ${segments.model}, published ${published} · ${plural(state.schema.topics.length, "topic")}`,
+    ),
   );
 }
 
 function topBar() {
   const [mood, word] = connection();
-  const links = [...VIEWS].map(([name, [title]]) => h("a", { href: `#${name}`, "aria-current": name === state.view && "page" }, title));
+  const links = [...VIEWS].map(([name, [title]]) =>
+    h("a", { href: `#${name}`, "aria-current": name === state.view && "page" }, title),
+  );
   return h(
     "header.top",
     h("span.brand", h("span.logo", h("i"), h("i"), h("i"), h("i")), "cordstream"),
     h("nav", links),
-    h("div.controls", live && token() && h("button.quiet", { onclick: () => useToken(null) }, "Forget token"), h("span.tag.connection", { class: mood }, word)),
+    h(
+      "div.controls",
+      live && token() && h("button.quiet", { onclick: () => useToken(null) }, "Forget token"),
+      h("span.tag.connection", { class: mood }, word),
+    ),
   );
 }
 
 function content() {
-  const { status, fault, challenge } = state;
-  if (state.locked) return placeholder(challenge, note("The read token shows everything. The admin token also allows changes."), tokenForm());
-  if (!status) return fault ? placeholder("Cannot load", note(`Trying again: ${fault}.`)) : placeholder("Loading…");
+  const { status, fault } = state;
+  if (state.locked)
+    return placeholder(
+      state.locked,
+      note("The read token shows everything. The admin token also allows changes."),
+      tokenForm(),
+    );
+  if (!status)
+    return fault
+      ? placeholder("Cannot load", note(`Trying again: ${fault}.`))
+      : placeholder("Loading…");
   const waiting = live && !status.ready && `This node is waiting for ${status.waiting_for}.`;
   const trouble = fault ? `These figures are out of date: ${fault}. Trying again.` : waiting;
   return [
@@ -86,11 +119,17 @@ function toast() {
   if (challenge && !locked) return h("div.toast", h("span", challenge), tokenForm());
   if (busy) return h("div.toast", `${busy}…`);
   const dismiss = h("button.quiet", { onclick: () => update({ notice: null }) }, "Dismiss");
-  return notice && h("div.toast", { class: notice.failed && "bad" }, h("span", notice.text), dismiss);
+  return (
+    notice && h("div.toast", { class: notice.failed && "bad" }, h("span", notice.text), dismiss)
+  );
 }
 
 function draw() {
-  patch(document.getElementById("app"), [topBar(), h("main", content()), h("div", { role: "status" }, toast())]);
+  patch(document.getElementById("app"), [
+    topBar(),
+    h("main", content()),
+    h("div", { role: "status" }, toast()),
+  ]);
 }
 
 function followAddress() {

@@ -15,17 +15,28 @@ function cellCard() {
   return card(
     "Cell",
     h("span.note", `Row ${cell.row + 1}, column ${cell.column + 1}`),
-    h("p.sentence", `${plural(cell.users, "user")}, nearest to `, named(cell.segment, segmentName(cell.segment))),
-    cell.levels ? profileChips(cell.levels) : note("Its levels are withheld: so few users could be told apart."),
+    h(
+      "p.sentence",
+      `${plural(cell.users, "user")}, nearest to `,
+      named(cell.segment, segmentName(cell.segment)),
+    ),
+    cell.levels
+      ? profileChips(cell.levels)
+      : note("Its levels are withheld: so few users could be told apart."),
   );
 }
 
 export function noModel() {
-  const example = JSON.stringify([{ user: "u1", levels: { [state.schema.topics[0].name]: state.schema.topics[0].levels.at(-1) } }]);
+  const example = JSON.stringify([
+    { user: "u1", levels: { [state.schema.topics[0].name]: state.schema.topics[0].levels.at(-1) } },
+  ]);
   return placeholder(
     "No segments yet",
     note(`Waiting for ${state.status.waiting_for ?? "the first model"}.`),
-    live && [note("Send profiles to Kafka, or to ", h("code", "POST /v1/profiles"), ":"), h("pre", example)],
+    live && [
+      note("Send profiles to Kafka, or to ", h("code", "POST /v1/profiles"), ":"),
+      h("pre", example),
+    ],
   );
 }
 

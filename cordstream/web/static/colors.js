@@ -13,7 +13,8 @@ export function ramp(value) {
 }
 
 /** A segment keeps its colour for life. Steps of the golden angle keep near ids apart. */
-export const segmentColor = (id) => `oklch(${[80, 73, 86][id % 3]}% 0.125 ${(id * 137.5 + 115) % 360})`;
+export const segmentColor = (id) =>
+  `oklch(${[80, 73, 86][id % 3]}% 0.125 ${(id * 137.5 + 115) % 360})`;
 
 /** Deeper for a higher level. The levels of an unordered topic differ in hue instead. */
 export function levelColor(topic, rank) {

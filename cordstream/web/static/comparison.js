@@ -6,13 +6,19 @@ import { figures, named, table } from "./parts.js";
 import { segmentName, state } from "./store.js";
 
 export function comparisonView(other) {
-  const now = new Map(state.segments.segments.map((segment) => [segment.id, percent(segment.share, 1)]));
+  const now = new Map(
+    state.segments.segments.map((segment) => [segment.id, percent(segment.share, 1)]),
+  );
   const kept = other.segments.map(({ id, name, share }) => [
     named(id, name),
     now.get(id) ?? h("span.tag.good", "new"),
     percent(share, 1),
   ]);
-  const ended = other.removed.map((id) => [named(id, segmentName(id)), now.get(id), h("span.tag.bad", "ends")]);
+  const ended = other.removed.map((id) => [
+    named(id, segmentName(id)),
+    now.get(id),
+    h("span.tag.bad", "ends"),
+  ]);
   return h(
     "div.comparison",
     figures([

@@ -52,7 +52,8 @@ function setProps(node, before, after) {
     const value = after[name];
     if (name === "key" || value === before[name]) continue;
     if (name.startsWith("on") || name === "selected") node[name] = value ?? null;
-    else if (name === "style") node.style.cssText = value ?? ""; // the policy bars the attribute
+    else if (name === "style")
+      node.style.cssText = value ?? ""; // the policy bars the attribute
     else if (name.startsWith("aria-") && value != null) node.setAttribute(name, value);
     else if (value === false || value == null) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : value);

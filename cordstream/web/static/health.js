@@ -19,7 +19,8 @@ function nodeCard(status) {
   const refined = status.refined_ms > 0;
   return card(
     "This node",
-    refined && h("span.note", `The last refinement ${LAST_REFINEMENT[status.verdict] ?? "has ended"}`),
+    refined &&
+      h("span.note", `The last refinement ${LAST_REFINEMENT[status.verdict] ?? "has ended"}`),
     figures([
       ["Role", status.leader ? "leading worker" : status.role],
       ["Kafka", status.kafka],
@@ -35,12 +36,24 @@ function nodeCard(status) {
 
 function trendCard(title, read, format = count, scale = {}) {
   const points = state.health.samples.map((sample) => [sample.at_ms, read(sample)]);
-  return card(title, points.length > 0 && h("b.reading", format(points.at(-1)[1])), timeChart(points, scale));
+  return card(
+    title,
+    points.length > 0 && h("b.reading", format(points.at(-1)[1])),
+    timeChart(points, scale),
+  );
 }
 
 function rejectsCard(rejects) {
-  const rows = rejects.toReversed().map(({ at_ms, where, reason }) => [clock(at_ms), where, h("bdi.reason", reason)]);
-  return card("Recent rejects", null, rows.length ? table(["Time", "From", "Reason"], rows) : note("Nothing has been rejected since this node started."));
+  const rows = rejects
+    .toReversed()
+    .map(({ at_ms, where, reason }) => [clock(at_ms), where, h("bdi.reason", reason)]);
+  return card(
+    "Recent rejects",
+    null,
+    rows.length
+      ? table(["Time", "From", "Reason"], rows)
+      : note("Nothing has been rejected since this node started."),
+  );
 }
 
 export function healthView() {

@@ -8,18 +8,34 @@ import { state, update } from "./store.js";
 
 const FIRST_TOPICS = 8;
 
-const swatch = (topic, rank) => h("span.swatch", { style: `background: ${levelColor(topic, rank)}` });
+const swatch = (topic, rank) =>
+  h("span.swatch", { style: `background: ${levelColor(topic, rank)}` });
 
 /** `levels` maps topics to levels. Highest first; those at the lowest level are only counted. */
 export function profileChips(levels) {
-  const rows = state.schema.topics.map((topic) => ({ topic, rank: topic.levels.indexOf(levels[topic.name]) }));
+  const rows = state.schema.topics.map((topic) => ({
+    topic,
+    rank: topic.levels.indexOf(levels[topic.name]),
+  }));
   const height = ({ topic, rank }) => rank / topic.levels.length;
-  const shown = rows.filter(({ topic, rank }) => rank || !topic.ordered).sort((a, b) => height(b) - height(a));
+  const shown = rows
+    .filter(({ topic, rank }) => rank || !topic.ordered)
+    .sort((a, b) => height(b) - height(a));
   const chips = shown.map(({ topic, rank }) =>
-    h("li", rank >= 0 && swatch(topic, rank), h("bdi", topic.name), " ", h("b", topic.levels[rank] ?? "unknown")),
+    h(
+      "li",
+      rank >= 0 && swatch(topic, rank),
+      h("bdi", topic.name),
+      " ",
+      h("b", topic.levels[rank] ?? "unknown"),
+    ),
   );
   const rest = rows.length - shown.length;
-  return h("ul.chips", chips, rest > 0 && h("li.rest", `${plural(rest, "topic")} at the lowest level`));
+  return h(
+    "ul.chips",
+    chips,
+    rest > 0 && h("li.rest", `${plural(rest, "topic")} at the lowest level`),
+  );
 }
 
 /** How far two distributions over a topic's levels are apart, in level steps. */
@@ -47,11 +63,17 @@ function typicalLevel(topic, shares) {
   return topic.levels[rank];
 }
 
+/** Highest first, as in the bars. */
+export const levelKey = (topic) =>
+  h(
+    "div.legend.levels",
+    topic.levels.map((level, rank) => h("span", swatch(topic, rank), level)).reverse(),
+  );
+
 function scaleLegend(topics) {
   const scales = new Set(topics.map((topic) => JSON.stringify([topic.levels, topic.ordered])));
   if (scales.size > 1) return note("Topics have their own scales. Point at a bar for its levels.");
-  const keys = topics[0].levels.map((level, rank) => h("span", swatch(topics[0], rank), level));
-  return h("div.legend.levels", keys.reverse()); // highest first, as in the bars
+  return levelKey(topics[0]);
 }
 
 export function distributions(segment, audience) {
@@ -67,12 +89,18 @@ export function distributions(segment, audience) {
       h("bdi.typical", typicalLevel(topic, own)),
     ),
   );
-  const toggle = { "aria-expanded": state.allTopics, onclick: () => update({ allTopics: !state.allTopics }) };
+  const toggle = {
+    "aria-expanded": state.allTopics,
+    onclick: () => update({ allTopics: !state.allTopics }),
+  };
   return h(
     "div",
-    note("Topics that set it apart come first. Thick bars are this segment; thin ones are everyone."),
+    note(
+      "Topics that set it apart come first. Thick bars are this segment; thin ones are everyone.",
+    ),
     scaleLegend(state.schema.topics),
     h("ul.distributions", lines),
-    rows.length > FIRST_TOPICS && h("button.quiet", toggle, state.allTopics ? "Show fewer" : `Show all ${rows.length} topics`),
+    rows.length > FIRST_TOPICS &&
+      h("button.quiet", toggle, state.allTopics ? "Show fewer" : `Show all ${rows.length} topics`),
   );
 }

@@ -13,7 +13,11 @@ function choose(cell) {
   if (!picks) return update({ cell: cell.cell, segment: cell.segment, renaming: false });
   if (state.busy) return; // the preview on its way is of the picks as they are
   const others = picks.filter((pick) => pick !== cell.cell);
-  update({ cell: cell.cell, picks: picks.includes(cell.cell) ? others : [...picks, cell.cell], preview: null });
+  update({
+    cell: cell.cell,
+    picks: picks.includes(cell.cell) ? others : [...picks, cell.cell],
+    preview: null,
+  });
 }
 
 function onCellKey(event, cell) {
@@ -30,7 +34,10 @@ function onCellKey(event, cell) {
 
 function square(cell, overlay) {
   const props = {
-    x: cell.column, y: cell.row, width: 1, height: 1,
+    x: cell.column,
+    y: cell.row,
+    width: 1,
+    height: 1,
     style: `fill: ${overlay.fill(cell)}`,
     role: "button",
     tabindex: cell.cell === (state.cell ?? 0) ? 0 : -1, // one tab stop; the arrows do the rest
@@ -51,7 +58,12 @@ function borders({ cells, side }) {
 
 function marker(cell, text, color) {
   const transform = `translate(${cell.column + 0.5} ${cell.row + 0.5}) scale(0.025)`;
-  return h("g.marker", { transform }, h("circle", { r: 12.5, style: `fill: ${color}` }), h("text", text));
+  return h(
+    "g.marker",
+    { transform },
+    h("circle", { r: 12.5, style: `fill: ${color}` }),
+    h("text", text),
+  );
 }
 
 /** The picks while picking; else each segment's id, on its fullest cell. */
@@ -69,9 +81,15 @@ function cursor(cell) {
 
 function overlayChoice() {
   const buttons = Object.entries(OVERLAYS).map(([overlay, { title }]) =>
-    h("button", { "aria-pressed": overlay === state.overlay, onclick: () => update({ overlay }) }, title),
+    h(
+      "button",
+      { "aria-pressed": overlay === state.overlay, onclick: () => update({ overlay }) },
+      title,
+    ),
   );
-  const topics = state.schema.topics.map(({ name }, i) => h("option", { selected: i === state.topic }, name));
+  const topics = state.schema.topics.map(({ name }, i) =>
+    h("option", { selected: i === state.topic }, name),
+  );
   const onchange = (event) => update({ topic: event.target.selectedIndex });
   return h(
     "div.controls",
@@ -82,7 +100,8 @@ function overlayChoice() {
 
 export function mapCard() {
   const { map } = state;
-  if (!map.side) return placeholder("No map", note("A map is drawn when the model is next refined."));
+  if (!map.side)
+    return placeholder("No map", note("A map is drawn when the model is next refined."));
   const overlay = OVERLAYS[state.overlay].of(map.cells);
   const startPicking = { disabled: Boolean(state.picks), onclick: () => update({ picks: [] }) };
   return card(
@@ -91,9 +110,22 @@ export function mapCard() {
     overlayChoice(),
     h(
       "svg.map",
-      { viewBox: `0 0 ${map.side} ${map.side}`, role: "group", "aria-label": "Cells; move with the arrow keys" },
-      h("g", map.cells.map((cell) => square(cell, overlay))),
-      h("g.marks", { "aria-hidden": true }, borders(map), map.cells[state.cell] && cursor(map.cells[state.cell]), markers(map)),
+      {
+        viewBox: `0 0 ${map.side} ${map.side}`,
+        role: "group",
+        "aria-label": "Cells; move with the arrow keys",
+      },
+      h(
+        "g",
+        map.cells.map((cell) => square(cell, overlay)),
+      ),
+      h(
+        "g.marks",
+        { "aria-hidden": true },
+        borders(map),
+        map.cells[state.cell] && cursor(map.cells[state.cell]),
+        markers(map),
+      ),
     ),
     overlay.legend,
     note(overlay.help, " White lines are the borders of segments."),

@@ -1,12 +1,18 @@
 // What the map's colours stand for. An overlay gives each cell a fill and a reading, and a legend.
 
-import { RAMP_GRADIENT, ramp, segmentColor } from "./colors.js";
+import { RAMP_GRADIENT, levelColor, ramp, segmentColor } from "./colors.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
+import { levelKey } from "./levels.js";
 import { segmentName, state } from "./store.js";
 
 const rampLegend = (low, high) =>
-  h("div.legend", h("bdi", low), h("span.ramp", { style: `background: ${RAMP_GRADIENT}` }), h("bdi", high));
+  h(
+    "div.legend",
+    h("bdi", low),
+    h("span.ramp", { style: `background: ${RAMP_GRADIENT}` }),
+    h("bdi", high),
+  );
 
 function similarityOverlay(cells) {
   const sorted = cells.map((cell) => cell.distance).sort((a, b) => a - b);
@@ -43,11 +49,14 @@ function topicOverlay() {
   const index = Math.min(state.topic, state.schema.topics.length - 1);
   const topic = state.schema.topics[index];
   const level = (cell) => cell.levels?.[topic.name];
-  const rank = (cell) => (topic.ordered ? cell.mean_ranks[index] : topic.levels.indexOf(level(cell)));
+  const color = (cell) =>
+    topic.ordered
+      ? ramp(cell.mean_ranks[index] / (topic.levels.length - 1))
+      : levelColor(topic, topic.levels.indexOf(level(cell)));
   return {
-    fill: (cell) => (cell.levels ? ramp(rank(cell) / (topic.levels.length - 1)) : "var(--track)"),
+    fill: (cell) => (cell.levels ? color(cell) : "var(--withheld)"),
     reading: (cell) => (cell.levels ? `${topic.name}: ${level(cell)}` : "too few users to show"),
-    legend: rampLegend(topic.levels[0], topic.levels.at(-1)),
+    legend: topic.ordered ? rampLegend(topic.levels[0], topic.levels.at(-1)) : levelKey(topic),
     help: `Each cell's ${topic.ordered ? "mean" : "commonest"} level. Grey cells have too few users to show.`,
   };
 }
@@ -65,4 +74,6 @@ export const describeCell = (cell, overlay) =>
     `${count(cell.users)} users`,
     overlay.reading(cell),
     `segment ${cell.segment}, ${segmentName(cell.segment)}`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");

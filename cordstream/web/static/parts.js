@@ -12,20 +12,27 @@ export const named = (id, name) => h("span.named", badge(id), h("bdi", { title: 
 
 export const note = (...text) => h("p.note", text);
 
-export const placeholder = (title, ...body) =>
-  h("section.card.placeholder", h("h2", title), body);
+export const placeholder = (title, ...body) => h("section.card.placeholder", h("h2", title), body);
 
 export const meter = (share, color = "var(--accent)") =>
   h("span.meter", h("span", { style: `width: ${100 * share}%; background: ${color}` }));
 
 /** Rows of `[label, value]`; a false row is left out. */
 export const figures = (rows) =>
-  h("dl.figures", rows.filter(Boolean).map(([label, value]) => h("div", h("dt", label), h("dd", value))));
+  h(
+    "dl.figures",
+    rows.filter(Boolean).map(([label, value]) => h("div", h("dt", label), h("dd", value))),
+  );
 
 /** A heading that starts with `#` is of a column of numbers. Rows are lists of cells. */
 export function table(headings, rows) {
   const kinds = headings.map((heading) => ({ class: heading.startsWith("#") && "number" }));
   const head = headings.map((heading, i) => h("th", kinds[i], heading.replace(/^#/, "")));
-  const body = rows.map((cells) => h("tr", cells.map((cell, i) => h("td", kinds[i], cell))));
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell, i) => h("td", kinds[i], cell)),
+    ),
+  );
   return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }

@@ -10,12 +10,17 @@ import { act, command, state, update } from "./store.js";
 const NOT_PICKING = { picks: null, preview: null };
 
 function previewPicks() {
-  act("Previewing", async () => ({ preview: await call("POST", "map/preview", { cells: state.picks }) }));
+  act("Previewing", async () => ({
+    preview: await call("POST", "map/preview", { cells: state.picks }),
+  }));
 }
 
 function applyPicks() {
   const request = ["POST", "map/apply", { cells: state.picks }];
-  command("Applying", request, ({ model }) => `Model ${model} is in use.`, { ...NOT_PICKING, cell: null });
+  command("Applying", request, ({ model }) => `Model ${model} is in use.`, {
+    ...NOT_PICKING,
+    cell: null,
+  });
 }
 
 export function pickingCard() {
@@ -26,7 +31,11 @@ export function pickingCard() {
     : h("button.primary", { disabled: busy || !picks.length, onclick: previewPicks }, "Preview");
   return card(
     `${plural(picks.length, "centroid")} picked`,
-    h("div.controls", next, h("button", { disabled: busy, onclick: () => update(NOT_PICKING) }, "Discard")),
+    h(
+      "div.controls",
+      next,
+      h("button", { disabled: busy, onclick: () => update(NOT_PICKING) }, "Discard"),
+    ),
     note(
       preview
         ? "Nothing has changed yet. Applying publishes these segments, and holds their number until you unpin."

@@ -38,25 +38,46 @@ export function segmentsCard() {
       h("span.number.share", percent(share, 1)),
     );
   });
-  return card("Segments", h("span.note", "By each user's nearest segment"), h("div.segments", rows));
+  return card(
+    "Segments",
+    h("span.note", "By each user's nearest segment"),
+    h("div.segments", rows),
+  );
 }
 
-function rename(id, name) {
+const focusRename = () => document.querySelector("button.rename")?.focus();
+
+async function rename(id, name) {
   const request = ["PUT", `segments/${id}/name`, { name: name.trim() || null }];
-  command("Renaming", request, (answer) => `Segment ${id} is now “${answer.name}”.`, { renaming: false });
+  await command("Renaming", request, (answer) => `Segment ${id} is now “${answer.name}”.`, {
+    renaming: false,
+  });
+  focusRename();
+}
+
+function cancelRenaming() {
+  update({ renaming: false });
+  focusRename();
 }
 
 function nameForm({ id, name }) {
   const input = {
-    name: "name", value: name, maxlength: MAX_NAME_CHARS, autocomplete: "off",
-    placeholder: "Leave empty for the automatic name", "aria-label": "Segment name",
+    name: "name",
+    value: name,
+    maxlength: MAX_NAME_CHARS,
+    autocomplete: "off",
+    onkeydown: (event) => {
+      if (event.key === "Escape") cancelRenaming();
+    },
+    placeholder: "Leave empty for the automatic name",
+    "aria-label": "Segment name",
   };
   return h(
     "form.controls.grow",
     { key: id, onsubmit: submitted((fields) => rename(id, fields.name)) },
     h("input.grow", input),
     h("button.primary", "Save"),
-    h("button", { type: "button", onclick: () => update({ renaming: false }) }, "Cancel"),
+    h("button", { type: "button", onclick: cancelRenaming }, "Cancel"),
   );
 }
 
@@ -65,7 +86,7 @@ function nameHeading({ id, name }) {
     update({ renaming: true, segment: id });
     document.querySelector("input[name=name]").select();
   };
-  return [h("h2", named(id, name)), live && h("button", { onclick }, "Rename")];
+  return [h("h2", named(id, name)), live && h("button.rename", { onclick }, "Rename")];
 }
 
 export function segmentCard() {

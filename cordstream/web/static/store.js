@@ -9,14 +9,32 @@ export const live = !embedded;
 
 export const state = {
   // The daemon's documents.
-  schema: null, status: null, segments: null, map: null, models: null, health: null,
+  schema: null,
+  status: null,
+  segments: null,
+  map: null,
+  models: null,
+  health: null,
   ...(embedded && JSON.parse(embedded.textContent)),
-  // The connection: why a refresh failed, why a token is wanted, and the action under way.
-  fault: null, challenge: null, locked: false, busy: null, notice: null,
+  // The connection: why a refresh failed, why reading or an action wants a token, and that action.
+  fault: null,
+  locked: null,
+  challenge: null,
+  busy: null,
+  notice: null,
   // The reader's choices.
-  view: "audience", overlay: "similarity", topic: 0, cell: null, segment: null,
-  allTopics: false, renaming: false, picks: null, preview: null, comparison: null,
-  profile: null, answer: null,
+  view: "audience",
+  overlay: "similarity",
+  topic: 0,
+  cell: null,
+  segment: null,
+  allTopics: false,
+  renaming: false,
+  picks: null,
+  preview: null,
+  comparison: null,
+  profile: null,
+  answer: null,
 };
 
 let redraw = () => {};
@@ -34,7 +52,9 @@ export function update(changes) {
 /** The map and the history are large, and change only with a decision. */
 async function fetchDocuments(everything) {
   const status = await call("GET", "status");
-  const decided = ["model", "refined_ms", "control"].some((key) => status[key] !== state.status?.[key]);
+  const decided = ["model", "refined_ms", "control"].some(
+    (key) => status[key] !== state.status?.[key],
+  );
   const names = ["segments"];
   if (everything || decided || state.fault) names.push("schema", "map", "models");
   if (state.view === "health") names.push("health");
@@ -46,11 +66,11 @@ export async function refresh(everything = false) {
   const turn = ++refreshes;
   let changes;
   try {
-    changes = { ...(await fetchDocuments(everything)), fault: null, locked: false };
+    changes = { ...(await fetchDocuments(everything)), fault: null, locked: null };
   } catch (error) {
-    const challenge = token() ? "That token cannot read this daemon." : "This daemon needs a token.";
+    const locked = token() ? "That token cannot read this daemon." : "This daemon needs a token.";
     const refused = error.status === 401 || (error.status === 403 && token());
-    changes = refused ? { locked: true, challenge, fault: null } : { fault: error.message };
+    changes = refused ? { locked, fault: null } : { fault: error.message };
   }
   if (turn === refreshes) update(changes); // else a later refresh has overtaken this one
 }
@@ -64,7 +84,10 @@ export async function act(label, work) {
   } catch (error) {
     const refused = error.status === 403 && token();
     const notice = { failed: true, text: `${label} failed: ${error.message}.` };
-    update({ busy: null, ...(refused ? { challenge: `${label} needs the admin token.` } : { notice }) });
+    update({
+      busy: null,
+      ...(refused ? { challenge: `${label} needs the admin token.` } : { notice }),
+    });
   }
 }
 

@@ -26,11 +26,23 @@ async function ask(title, ...request) {
 
 function lookupCard() {
   const lookUp = ({ user }) => ask(user, "GET", `users/${encodeURIComponent(user)}?explain=true`);
-  const input = { name: "user", required: true, placeholder: "User id", "aria-label": "User id", autocomplete: "off", autocapitalize: "off" };
+  const input = {
+    name: "user",
+    required: true,
+    placeholder: "User id",
+    "aria-label": "User id",
+    autocomplete: "off",
+    autocapitalize: "off",
+  };
   return card(
     "Look a user up",
     null,
-    h("form.controls", { onsubmit: submitted(lookUp) }, h("input.grow", input), h("button.primary", "Look up")),
+    h(
+      "form.controls",
+      { onsubmit: submitted(lookUp) },
+      h("input.grow", input),
+      h("button.primary", "Look up"),
+    ),
   );
 }
 
@@ -41,12 +53,19 @@ function tryProfile(levels) {
 
 function levelChoice(topic, index) {
   const [levels, chosen] = [[...topic.levels, null], draftProfile()[index]];
-  const onchange = (event) => tryProfile(draftProfile().with(index, levels[event.target.selectedIndex]));
-  const options = levels.map((level) => h("option", { selected: level === chosen }, level ?? "(unknown)"));
+  const onchange = (event) =>
+    tryProfile(draftProfile().with(index, levels[event.target.selectedIndex]));
+  const options = levels.map((level) =>
+    h("option", { selected: level === chosen }, level ?? "(unknown)"),
+  );
   return h(
     "label",
     h("bdi", { title: topic.name }, topic.name),
-    h("select", { "aria-label": topic.name, class: chosen !== levels[0] && "set", onchange }, options),
+    h(
+      "select",
+      { "aria-label": topic.name, class: chosen !== levels[0] && "set", onchange },
+      options,
+    ),
   );
 }
 
@@ -75,15 +94,27 @@ function reasons({ distances, topics }) {
 }
 
 function answerCard() {
-  if (!state.answer) return placeholder("Nobody chosen", note("Look a user up or try a profile, to see their two nearest segments and why."));
+  if (!state.answer)
+    return placeholder(
+      "Nobody chosen",
+      note("Look a user up or try a profile, to see their two nearest segments and why."),
+    );
   const { title, error, model, core, segments, explain } = state.answer;
   if (error) return placeholder(title, h("p.note", { role: "alert" }, `No membership: ${error}.`));
   const rows = explain.distances.map(({ id, name, distance }, i) => [
-    named(id, name), distance.toFixed(2), meter(segments[i].weight, segmentColor(id)), h("b", percent(segments[i].weight)),
+    named(id, name),
+    distance.toFixed(2),
+    meter(segments[i].weight, segmentColor(id)),
+    h("b", percent(segments[i].weight)),
   ]);
   return card(
     title,
-    h("span.note", rows.length > 0 && h("span.tag", { class: core && "good" }, core ? "core member" : "outside the core"), ` model ${model}`),
+    h(
+      "span.note",
+      rows.length > 0 &&
+        h("span.tag", { class: core && "good" }, core ? "core member" : "outside the core"),
+      ` model ${model}`,
+    ),
     rows.length
       ? [table(["Segment", "#Distance", "", "#Weight"], rows), reasons(explain)]
       : note(model ? "No segment: every level is unknown." : "No segment: there is no model yet."),
@@ -93,4 +124,9 @@ function answerCard() {
 }
 
 export const userView = () =>
-  h("div.user", lookupCard(), h("div.answer", { "aria-live": "polite" }, answerCard()), trialCard());
+  h(
+    "div.user",
+    lookupCard(),
+    h("div.answer", { "aria-live": "polite" }, answerCard()),
+    trialCard(),
+  );
