@@ -24,7 +24,11 @@ const VIEWS = new Map([
 
 function useToken(value) {
   setToken(value);
-  update({ challenge: null, notice: null, ...(!value && { status: null, answer: null, profile: null }) });
+  update({
+    challenge: null,
+    notice: null,
+    ...(!value && { status: null, answer: null, profile: null }),
+  });
   refresh(true);
 }
 
@@ -96,7 +100,7 @@ function content() {
   if (state.locked)
     return placeholder(
       state.locked,
-      note("The read token shows everything. The admin token also allows changes."),
+      note("The read token opens the views. Previews and changes need the admin token."),
       tokenForm(),
     );
   if (!status)

@@ -22,7 +22,7 @@ function cellCard() {
     ),
     cell.levels
       ? profileChips(cell.levels)
-      : note("Its levels are withheld: so few users could be told apart."),
+      : note("Its levels are withheld, since they could describe one person."),
   );
 }
 

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { noModel } from "./audience.js";
 import { comparisonView } from "./comparison.js";
 import { h } from "./dom.js";
-import { moment } from "./format.js";
+import { age, moment } from "./format.js";
 import { lineageList } from "./lineage.js";
 import { card, note, table } from "./parts.js";
 import { act, command, live, state, update } from "./store.js";
@@ -45,7 +45,13 @@ function modelRow({ model, created_ms, segments, cost }) {
         "aria-label": `Compare model ${model}`,
       });
   const title = [h("b", model), " ", inUse && h("span.tag.good", "in use")];
-  return [title, moment(created_ms), segments, cost.toFixed(3), live && button];
+  return [
+    title,
+    h("span", { title: moment(created_ms) }, live ? `${age(created_ms)} ago` : moment(created_ms)),
+    segments,
+    cost.toFixed(3),
+    live && button,
+  ];
 }
 
 function comparisonCard(other) {

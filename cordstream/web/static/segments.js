@@ -110,8 +110,8 @@ export function historyCard() {
   const events = state.models.lineage.filter((event) => [event.segment, event.other].includes(id));
   const sizes = sizesOf(id);
   return card(
-    `Segment ${id} over time`,
-    sizes.length > 1 && h("span.note", "Users at each refinement"),
+    `History of segment ${id}`,
+    sizes.length > 1 && h("span.note", "Users over time"),
     sizes.length > 1 && timeChart(sizes, { color: segmentColor(id) }),
     lineageList(events, 5),
   );
