@@ -28,18 +28,14 @@ class Sweeper:
     def step(self) -> int:
         """Look at the next users. Returns how many were published again or withdrawn."""
         store, sweep = self._store, self._store.notes.sweep
-        cursor, left, parts, seen = sweep.cursor, sweep.shards_left, [], 0
-        while left and seen < _USERS_AT_ONCE:
-            shard = store.addresses.shard(cursor)
-            if store.addresses.home(shard) in store.facts.served:
-                users, cursor = store.read(cursor)
-                parts.append(users)
-                seen += len(users)
-            else:
-                cursor = store.addresses.start(shard + 1)
-            left -= store.addresses.shard(cursor) > shard
-            cursor %= store.addresses.end
-        step = self._changes(Users.concatenate(parts).latest(), sweep.everyone) if parts else Step()
+        addresses, step = store.addresses, Step()
+        shard = addresses.shard(sweep.cursor)
+        home = addresses.home(shard)
+        cursor = addresses.start(min(addresses.shards_of([home + 1])[0], shard + sweep.shards_left))
+        if home in store.facts.served:
+            users, cursor = store.read_on(sweep.cursor, cursor, _USERS_AT_ONCE)
+            step = self._changes(users, sweep.everyone)
+        left, cursor = sweep.shards_left - (addresses.shard(cursor) - shard), cursor % addresses.end
         if step.users:
             self._pipeline.commit(step)
         with store.transaction():

@@ -34,6 +34,9 @@ class LogPlace(msgspec.Struct, kw_only=True):
     removed_seq: int = 0  # the last record that removed a user
     removed_ms: int = 0  # since when the log has held a removed user; 0 if it holds none
 
+    def demand_copy(self) -> None:
+        self.removed_ms = 1  # as if a removed user had been in the log for ages
+
 
 class Facts(msgspec.Struct, kw_only=True):
     """What a reader checks before each answer."""

@@ -230,6 +230,14 @@ class Reader:
             users = Users.concatenate([users, changes]).latest()
         return users.where(users.records["kind"] != EXPIRED), end
 
+    def read_on(self, cursor: int, end: int, enough: int) -> tuple[Users, int]:
+        """`read` until there are enough records, or up to `end`, the start of a shard."""
+        parts: list[Users] = []
+        while cursor < end and sum(map(len, parts)) < enough:
+            users, cursor = self.read(cursor)
+            parts.append(users)
+        return parts[0] if len(parts) == 1 else Users.concatenate(parts), cursor
+
     def _between(self, users: Users, start: int, end: int) -> Users:
         addresses = self.addresses.of(users.records)
         return users.where((start <= addresses) & (addresses < end))

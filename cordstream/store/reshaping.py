@@ -46,7 +46,7 @@ def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
         store.notes.sweep.cursor = 0
         store.start_sweep()
         for place in store.notes.logs.values():
-            place.removed_ms = 1  # so the changelog is soon copied anew, in this layout
+            place.demand_copy()  # in this layout
 
 
 def _switch(store: Writer, layout: Layout) -> None:

@@ -135,7 +135,7 @@ class Daemon:
     def exit_message(self, status=1):
         assert self.process.wait(90) == status, self.log
         assert "Traceback" not in self.log, self.log
-        return self.log.rpartition("Error: ")[2]
+        return self.log.splitlines()[-1]
 
     def stop(self):
         self.process.terminate()

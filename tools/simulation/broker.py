@@ -62,6 +62,9 @@ class Broker:
         if self.members.pop(member, None):
             self.rebalance()
 
+    def abort_hanging(self, topics):
+        return 0
+
     def cluster_id(self):
         return "simulated"
 

@@ -13,6 +13,7 @@ from cordstream.daemon.pipeline import Pipeline
 from cordstream.logs import Throttled, log
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import RequestError
+from cordstream.store.reshaping import is_blank
 from cordstream.transports.kafka.interface import Clients, Offsets
 from cordstream.transports.producer import profile_messages
 
@@ -43,7 +44,9 @@ class Member(Link):
         return self._session
 
     def start(self) -> None:
-        pass
+        if is_blank(self.store) and not self.store.notes.logs:
+            with self.store.transaction():
+                self.store.facts.served = []  # it cannot yet say of anyone that they are unknown
 
     def poll(self, timeout_s: float) -> bool | None:
         now = self.clock.steady()

@@ -24,7 +24,7 @@ from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer
 from cordstream.web.documents import describe_catalogue
 from cordstream.wire.memberships import encode_memberships
 
-_WITHDRAWALS_AT_ONCE = 10_000
+_WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000
 
 
 def split(users: Users, parts: int) -> Iterator[tuple[int, Users]]:
@@ -119,11 +119,9 @@ class Outlet:
         cursor, end = store.addresses.start(shards[0]), store.addresses.start(shards[-1] + 1)
         while cursor < end:
             yield
-            users, cursor = store.read(cursor)
-            self._log(
-                home,
-                list(changelog.entries("copy", users, store.layout, self._session.layout_name)),
-            )
+            users, cursor = store.read_on(cursor, end, _COPIED_AT_ONCE)
+            made = changelog.entries("copy", users, store.layout, self._session.layout_name)
+            self._log(home, list(made))
         self._log(home, [Entry("copy end")])
         while place.first < place.copy_start:
             yield

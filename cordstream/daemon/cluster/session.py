@@ -13,6 +13,7 @@ from cordstream.engine.catalogue import Catalogue, Decision
 from cordstream.engine.model import Model
 from cordstream.engine.topic_change import TopicChange
 from cordstream.engine.users import Layout, Users
+from cordstream.logs import log
 from cordstream.schema.topics import Schema
 from cordstream.store.facts import Census
 from cordstream.store.reshaping import is_blank, reshape
@@ -33,6 +34,8 @@ class Session:
             self.admin = clients.admin()
             stack.callback(self.admin.close)
             known = self._check_topics(founds, reattach)
+            if founds:
+                self._heal()
             self.producer = clients.producer()
             stack.callback(self.producer.close)
             consumer = clients.consumer()
@@ -60,6 +63,15 @@ class Session:
         if "control" not in known:
             raise KafkaError(f"no worker has made the topic {self.names.control} yet")
         return known
+
+    def _heal(self) -> None:
+        if freed := self.admin.abort_hanging(self._topics.keys() - set(self.names.inputs)):
+            # They may have been committed ones, whose records this state holds and Kafka now lacks.
+            log.warning("aborted transactions that a broker had left open", partitions=freed)
+            with self._store.transaction():
+                self._store.start_sweep(everyone=True)
+                for place in self._store.notes.logs.values():
+                    place.demand_copy()
 
     def verify(self) -> None:
         topics.refuse_if_changed(
@@ -96,8 +108,6 @@ class Session:
                 notes.logs = {}
             for place in notes.logs.values() if reattach else ():
                 place.offset = 0
-            if is_blank(store) and not notes.logs:
-                store.facts.served = []  # it may not say of anyone that they are unknown
             notes.unlogged = (notes.unlogged and not is_blank(store)) or reattach
             notes.kafka = known
             wanted = replace(store.layout, secret=self.identity.secret, homes=self.identity.homes)

@@ -47,6 +47,7 @@ class Worker(Member):
         return self._tenure
 
     def start(self) -> None:
+        super().start()
         self.pipeline.outlet = lambda step: self.tenure.outlet(step)
 
     def connected(self) -> None:
@@ -139,7 +140,8 @@ class Worker(Member):
         session.follow()
         with store.transaction():
             for place in places.values() if self.reattach else ():
-                place.whole, place.removed_ms = True, 1  # so that a full copy is due
+                place.whole = True
+                place.demand_copy()
             store.facts.served = self._homes
             if store.notes.unlogged or self._seqs != {h: place.seq for h, place in places.items()}:
                 store.start_sweep(everyone=store.notes.unlogged)

@@ -1,5 +1,6 @@
 """Topics and offsets, through kafka-python whichever client moves the records."""
 
+import logging
 import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from kafka.admin import ConfigResource, ConfigResourceType, MemberToRemove
 
 from cordstream.config.sections import KafkaSettings
 from cordstream.schema.errors import InputError
+from cordstream.transports.kafka.hanging import abort_hanging
 from cordstream.transports.kafka.interface import KafkaError, Partition, RefusedError, TopicState
 
 _TIMEOUT_MS = 4000
@@ -58,10 +60,37 @@ def translated(settings: KafkaSettings) -> Iterator[None]:
         raise KafkaError(f"Kafka at {settings.bootstrap}: {error}") from None
 
 
+class _LastWarning(logging.Handler):
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if text.startswith("Bootstrap connection") and not (self.text and "timed out" in text):
+            self.text = text.partition("failed: ")[2].partition(" (backoff")[0]
+
+
+@contextmanager
+def _with_cause() -> Iterator[None]:
+    """kafka-python only logs why it cannot connect, and raises a bare timeout."""
+    logger, last = logging.getLogger("kafka.net.manager"), _LastWarning()
+    logger.setLevel(logging.WARNING)
+    logger.propagate = False
+    logger.addHandler(last)
+    try:
+        yield
+    except KafkaError as error:
+        if "SaslAuthenticationFailed" in last.text or "CERTIFICATE_VERIFY_FAILED" in last.text:
+            remedy = "Check the sasl_ and tls keys of [kafka]"
+            raise RefusedError(f"{error}: {last.text}. {remedy}") from None
+        raise KafkaError(f"{error}: {last.text}") from None
+    finally:
+        logger.removeHandler(last)
+
+
 class Admin:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        with translated(settings):
+        with _with_cause(), translated(settings):
             self._client = KafkaAdminClient(
                 **connection_options(settings), request_timeout_ms=_TIMEOUT_MS
             )
@@ -112,6 +141,12 @@ class Admin:
         with translated(self._settings):
             found = self._client.list_partition_offsets(wanted, isolation) if wanted else {}
         return {(tp.topic, tp.partition): place.offset for tp, place in found.items()}
+
+    def abort_hanging(self, topics: Iterable[str]) -> int:
+        # This takes rights on the cluster. Without them, the manual says what an operator does.
+        with translated(self._settings), suppress(errors.AuthorizationError):
+            return abort_hanging(self._client, self._settings.group, topics)
+        return 0
 
     def leave(self, member: str) -> None:
         with translated(self._settings):

@@ -108,6 +108,9 @@ class Admin(Protocol):
     def latest(self, partitions: Iterable[Partition], stable: bool = True) -> dict[Partition, int]:
         """End offsets: before any open transaction, or else after all that is written."""
 
+    def abort_hanging(self, topics: Iterable[str]) -> int:
+        """End the group's transactions that the brokers have lost track of; say how many."""
+
     def leave(self, member: str) -> None:
         """Hand a stopped member's partitions to the others now."""
 

@@ -1,0 +1,146 @@
+"""The algorithms through the Python classes, on one thread. Each side gets its favourite dtype."""
+
+import tracemalloc
+
+import betulars
+import numpy as np
+import skfuzzy
+from betula_cluster import Betula
+from sklearn.cluster import MiniBatchKMeans
+
+from cordstream import CFTree, Cord, FuzzyCentroids
+from cordstream.algorithms import fuzzy_centroids
+from tests.support.data import cost, msnbc, planted, points_of
+from tools.benchmarks._harness import medians, rate, table
+from tools.benchmarks._workloads import sparse
+from tools.benchmarks.quality import minisom_map, our_map
+
+K, ENTRIES = 12, 4096
+
+
+def row(job, peer, rows, ours, theirs, quality="", rounds=5):
+    mine, other = medians(ours, theirs, rounds=rounds)
+    tracemalloc.start()
+    ours()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return (
+        job,
+        rate(rows, mine),
+        peer,
+        rate(rows, other),
+        f"{other / mine:.2f}x",
+        f"{peak / 2**20:.0f}",
+        quality,
+    )
+
+
+def betula():
+    return Betula(K, method="kmeans", feature="spherical", max_leaves=ENTRIES)
+
+
+def absorb(name, levels, with_betulars=False):
+    floats = levels.astype(np.float32)
+
+    def ours():
+        return CFTree(levels=5, max_entries=ENTRIES).partial_fit(levels)
+
+    entries = f"{ours().n_entries_:,} entries"
+    yield row(
+        f"Absorb, {name}",
+        "betula-cluster",
+        len(levels),
+        ours,
+        lambda: betula().partial_fit(floats),
+        entries,
+        3,
+    )
+    if with_betulars:
+        doubles = levels.astype(np.float64)
+        yield row(
+            f"Absorb, {name}",
+            "betulars",
+            len(levels),
+            ours,
+            lambda: betulars.Betula(doubles, maxleaves=ENTRIES),
+            entries,
+            3,
+        )
+
+
+def fit_and_label(name, levels):
+    floats = levels.astype(np.float32)
+
+    def ours():
+        return Cord(K, levels=5, max_entries=ENTRIES, random_state=0).fit(levels).predict(levels)
+
+    for peer, theirs in {
+        "betula-cluster": lambda: betula().fit_predict(floats),
+        "MiniBatchKMeans": lambda: (
+            MiniBatchKMeans(K, batch_size=4096, random_state=0).fit(floats).labels_
+        ),
+    }.items():
+        costs = f"cost {cost(levels, ours()):.3f} / {cost(levels, np.asarray(theirs())):.3f}"
+        yield row(f"Fit and label, {name}", peer, len(levels), ours, theirs, costs, 3)
+
+
+def memberships(name, levels):
+    floats, model = levels.astype(np.float32), Cord(K, levels=5, random_state=0).fit(levels)
+    peer = MiniBatchKMeans(K, random_state=0).fit(floats)
+
+    def top_two():
+        distances = peer.transform(floats)
+        two = np.argpartition(distances, 1)[:, :2]
+        near, far = np.take_along_axis(distances, two, 1).T ** 2
+        return two, far / (near + far)
+
+    job, ours = f"Two memberships, {name}", lambda: model.memberships(levels)
+    yield row(job, "MiniBatchKMeans, top two", len(levels), ours, top_two)
+    yield row(job, "its hard `predict`", len(levels), ours, lambda: peer.predict(floats))
+
+
+def fuzzy(levels, iterations=10):
+    start = FuzzyCentroids(K, levels=5, random_state=0).fit(levels[:2000]).centroids_
+    columns = levels.T.astype(np.float64)
+    return row(
+        "FuzzyCentroids, per row and iteration",
+        "scikit-fuzzy",
+        len(levels) * iterations,
+        lambda: fuzzy_centroids.refine(
+            points_of(levels), start, max_iterations=iterations, tolerance=0
+        ),
+        lambda: skfuzzy.cmeans(columns, K, 1.3, 0, iterations, seed=0),
+        "every row, no summary",
+        3,
+    )
+
+
+def maps():
+    profiles = msnbc()[:1]
+    return row(
+        "NCSOM, MSNBC",
+        "MiniSom, σ = 2",
+        len(msnbc()),
+        lambda: our_map(profiles, 0, "default"),
+        lambda: minisom_map(profiles, 0, 2),
+        "see Papers",
+        3,
+    )
+
+
+def rows():
+    dense, wide = planted(1_000_000, 50, K, seed=7)[0], sparse(300_000, 200)
+    yield from absorb("MSNBC", msnbc(), with_betulars=True)
+    yield from absorb("50 dense topics", dense)
+    yield from absorb("200 sparse topics", wide)
+    yield from fit_and_label("MSNBC", msnbc())
+    yield from fit_and_label("50 dense topics", dense)
+    yield from fit_and_label("1,000 users", sparse(1000, 10))
+    yield from memberships("MSNBC", msnbc())
+    yield from memberships("200 sparse topics", wide)
+    yield fuzzy(msnbc()[:200_000])
+    yield maps()
+
+
+def run():
+    table(["Job", "Ours", "Peer", "Theirs", "Ratio", "Our MiB", "Quality"], rows())
