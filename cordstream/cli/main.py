@@ -1,5 +1,7 @@
 """The `cordstream` command. Each subcommand is the module of its name, loaded when called."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -46,6 +48,10 @@ def cli(
 def main() -> None:
     # Our matrices are small, and idle BLAS threads would spin on the cores that lookups need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A poll makes tens of thousands of objects and no cycles; the collector would walk them, and
+    # all of numba's, several times over. The last collection, at exit, is as needless.
+    gc.set_threshold(200_000, 5, 5)
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="cordstream")
     except CordstreamError as error:

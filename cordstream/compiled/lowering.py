@@ -119,3 +119,11 @@ def _word_at(builder: Any, data: Any, start: Any) -> Any:
 @_lowers(ops.copy_bytes, types.none, _BYTES, types.int64, _BYTES, types.int64, types.int64)
 def _copy_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> None:
     cgutils.raw_memcpy(builder, builder.gep(target, [to]), builder.gep(source, [start]), size, 1)
+
+
+@_lowers(ops.prefetch, types.none, types.Array(types.int64, 1, "C"), types.int64)
+def _prefetch(builder: Any, data: Any, index: Any) -> None:
+    address = _address(builder, data, index, ir.IntType(8))
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(prefetch, [address, _INT32(1), _INT32(3), _INT32(1)])  # to write, keep, data

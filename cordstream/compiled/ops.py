@@ -58,3 +58,7 @@ def word_at(data: Array, start: Any) -> Any:
 
 def copy_bytes(target: Array, to: Any, source: Array, start: Any, size: Any) -> None:
     target[to : to + size] = source[start : start + size]
+
+
+def prefetch(array: Array, index: Any) -> None:
+    """Start loading an item of an int64 array into the cache. It changes no result."""

@@ -1,5 +1,6 @@
 """What a state needs between batches: folding, scrubbing, renewing, sweeping and the time."""
 
+import math
 from collections.abc import Generator
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ Job: TypeAlias = Generator[None, None, Any]
 # An erased id is in no file once it has been folded and then scrubbed.
 _FOLD_WITHIN_S, _SCRUB_WITHIN_S = 20, 10
 _QUIET_S = 0.05
-_HEARTBEAT_S = 5
+_HEARTBEAT_S = _SHRINK_AFTER_S = 5
 _SWEEP_WHEN_BUSY_S = 0.5
 
 
@@ -26,7 +27,7 @@ class Housekeeper:
         now, facts = self._clock.steady(), self._store.facts
         self._guard = ClockGuard(facts.trusted_ms, facts.expiry_paused, self._clock.now_ms(), now)
         self._due: list[int] = []  # shards to fold
-        self._fold_by = self._quiet_from = self._heartbeat_at = now
+        self._fold_by = self._quiet_from = self._heartbeat_at = self._shrink_at = now
         self._sweep_at = self._swept_at = self._expire_at = self._sweep_began = now
         self._scrub_at: float | None = now  # a crash may have come between a fold and its scrub
         self._removals = 0
@@ -41,6 +42,11 @@ class Housekeeper:
         swept = may_publish and self._sweep(now, behind)
         folded = self._fold(now, quiet=now >= self._quiet_from and not swept)
         self._scrub(now)
+        if consumed or folded:
+            self._shrink_at = now + _SHRINK_AFTER_S
+        elif now >= self._shrink_at:
+            folded = self._store.shrink()
+            self._shrink_at = now if folded else math.inf
         return swept or folded
 
     def folded(self) -> Job:

@@ -20,6 +20,7 @@ from cordstream.daemon.opening import require_schema
 from cordstream.logs import Throttled, log
 from cordstream.metrics import Metrics
 from cordstream.schema.errors import InputError
+from cordstream.store.checkpoints import checkpoint_until
 from cordstream.store.database import DiskError, locked
 from cordstream.web.calls import Switchboard
 from cordstream.web.supervisor import Supervisor
@@ -69,6 +70,7 @@ class Service:
             stack.enter_context(closing(web))
             self._thread(web.keep_running, self._metrics.faults.labels("http").inc)
             self._thread(desk.sample_until, self.stopping.wait)
+            self._thread(checkpoint_until, self._folder, self.stopping.wait)
             self._thread(self._announce, web, desk, on_ready)
             while not self.stopping.is_set():
                 web.raise_if_failed()

@@ -10,6 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from cordstream.compiled import Array, kernel
+from cordstream.compiled.ops import prefetch
 from cordstream.engine.keys import KeyIndex, identities_of
 from cordstream.engine.users import EXPIRED
 from cordstream.schema.batch import ALLOW, PROFILE, SUPPRESS
@@ -70,6 +71,8 @@ def _times(records: Array) -> Array:
 def _note(slots: Array, keys: Array, bounds: Array, times: Array, doubtful: Array) -> None:
     for i in range(len(keys)):
         first = np.int64(keys[i] >> np.uint64(16)) & (len(slots) - _WAYS)
+        ahead = keys[min(i + 16, len(keys) - 1)]
+        prefetch(slots, np.int64(ahead >> np.uint64(16)) & (len(slots) - _WAYS))
         tag = np.int64(keys[i] & np.uint64(0xFFFF))
         # One pass without branches: a slot with this tag wins, else the oldest.
         best = 1 << 62

@@ -69,9 +69,11 @@ class Summary:
         return count
 
     def saved(self) -> SavedSummary:
+        dump = self.tree.dump()
+        dump["entry_histograms"] = dump["entry_histograms"].astype(np.uint32)  # whole numbers
         return SavedSummary(
             capacity=self.tree.capacity,
-            tree=self.tree.dump(),
+            tree=dump,
             shards=self.shards,
             turnover=self._turnover,
         )

@@ -124,12 +124,13 @@ def open_for_writing(folder: Path) -> "Database":
     with explained(folder):
         database = Database(connect(folder / FILE_NAME), execute_plugins=False)
         database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        database.execute("PRAGMA auto_vacuum = INCREMENTAL")
         database.enable_wal()
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA secure_delete = ON")  # freed pages are overwritten
         database.execute("PRAGMA temp_store = MEMORY")  # no profile leaves the folder
         database.execute("PRAGMA cache_size = -32768")
-        database.execute("PRAGMA wal_autocheckpoint = 8192")
+        database.execute("PRAGMA wal_autocheckpoint = 12288")
         database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
     return database
 

@@ -19,6 +19,7 @@ from cordstream.store.database import PAGE_BYTES
 from cordstream.store.reader import Reader
 
 _PAGES_AT_ONCE = 256
+_LEAST_IN_LEAF = (PAGE_BYTES - 12) * 32 // 255 - 23
 
 
 class Folded(NamedTuple):
@@ -111,12 +112,24 @@ def cut(store: Reader, users: Users, bounds: Array) -> list[tuple[memoryview, me
 def _put_pages(
     connection: sqlite3.Connection, starts: Array, contents: list[tuple[memoryview, memoryview]]
 ) -> None:
-    # SQLite can leave copies of a row's first bytes behind when it rebalances a leaf. The padding
-    # pushes the ids past those, into overflow pages, which `secure_delete` wipes whole.
     connection.executemany(
         "INSERT OR REPLACE INTO pages VALUES (?, ?, zeroblob(?), ?)",
         (
-            (start, records, max(0, PAGE_BYTES - len(records)), ids)
+            (start, records, _padding(len(records), len(ids)), ids)
             for start, (records, ids) in zip(starts.tolist(), contents, strict=True)
         ),
     )
+
+
+def _padding(record_bytes: int, id_bytes: int) -> int:
+    """SQLite keeps a long row's first bytes in a leaf, and the rest in whole overflow pages.
+
+    It can leave copies of those first bytes behind when it rebalances, so the ids must start
+    beyond them, where `secure_delete` wipes them. And a leaf with room for just one such part is
+    half wasted, so a long one is pushed out to an overflow page too (the file format, §1.6).
+    """
+    padding = max(0, PAGE_BYTES - record_bytes)
+    in_leaf = _LEAST_IN_LEAF + (record_bytes + padding + id_bytes - _LEAST_IN_LEAF) % (
+        PAGE_BYTES - 4
+    )
+    return padding + (max(0, PAGE_BYTES - in_leaf) if in_leaf > PAGE_BYTES / 2 else 0)

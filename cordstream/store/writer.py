@@ -25,6 +25,7 @@ from cordstream.store.facts import Facts, Notes
 from cordstream.store.reader import Reader
 
 MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
+_JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
 _FOLD_BYTES = 12 * 2**20  # of pages in one transaction, which bounds the pause
 
@@ -145,7 +146,10 @@ class Writer(Reader):
         self._save_summary()
 
     def fold_overflow(self) -> None:
-        while sum(self.pending.values()) > MAX_JOURNAL_BYTES:
+        """A fold rewrites pages however few of their users changed. Letting the journal grow in
+        step with the users keeps that work per change the same at any size."""
+        most = max(MAX_JOURNAL_BYTES, _JOURNAL_SHARE * self.users * self.layout.dtype.itemsize)
+        while sum(self.pending.values()) > most:
             self.fold(list(self.pending))
 
     def fold_all(self) -> None:
@@ -216,6 +220,15 @@ class Writer(Reader):
             self.connection.execute("DELETE FROM journal")
             self.connection.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", rows)
         return self.empty_wal()
+
+    def shrink(self) -> bool:
+        """Give some free pages back to the file system. False once there are none."""
+        if not self._value("PRAGMA freelist_count"):
+            self.empty_wal()
+            return False
+        with explained(self.folder):
+            self.connection.executescript("PRAGMA incremental_vacuum(2048)")
+        return True
 
     def empty_wal(self) -> bool:
         with explained(self.folder):

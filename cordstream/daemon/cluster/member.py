@@ -44,6 +44,8 @@ class Member(Link):
         return self._session
 
     def start(self) -> None:
+        # A power cut may then undo the last commits, which the changelog has.
+        self.store.connection.execute("PRAGMA synchronous = NORMAL")
         if is_blank(self.store) and not self.store.notes.logs:
             with self.store.transaction():
                 self.store.facts.served = []  # it cannot yet say of anyone that they are unknown

@@ -5,7 +5,8 @@ was paused and replaced fails there, before it has sent anything; if it was paus
 broker aborts its transaction, and its successor waits for that before it starts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -59,13 +60,17 @@ class Outlet:
             for home, users in split(step.users.anonymous(), layout.homes):
                 made = changelog.entries("change", users, layout, self._session.layout_name)
                 logged += [(home, entry) for entry in made]
-        published = list(self._memberships(step.users)) if step.users and self._store.model else []
-        self.transact([*published, *messages], logged, step.offsets)
-        self._pipeline.metrics.published.inc(sum(len(outgoing.keys) for outgoing in published))
+        users = step.users if self._store.model else None
+        if users:
+            users = users.where((users.records["kind"] != ALLOW) & (users.ids.sizes > 0))
+        self.transact(
+            chain(messages, self._memberships(users) if users else ()), logged, step.offsets
+        )
+        self._pipeline.metrics.published.inc(len(users or ()))
 
     def transact(
         self,
-        messages: list[Outgoing],
+        messages: Iterable[Outgoing],
         logged: list[tuple[int, Entry]],
         offsets: Offsets | None = None,
     ) -> None:
@@ -87,7 +92,6 @@ class Outlet:
 
     def _memberships(self, users: Users) -> Iterator[Outgoing]:
         version, format = self._store.catalogue.version, self._session.settings.format
-        users = users.where((users.records["kind"] != ALLOW) & (users.ids.sizes > 0))
         for partition, part in split(users, self._session.identity.outputs):
             scored = Memberships(version, part.records["published"])
             values: list[bytes | None] = list(encode_memberships(part.ids, scored, format))

@@ -172,7 +172,8 @@ class Producer:
             enable_idempotence=True,
             partitioner="murmur2_random",
             compression_type=settings.compression,
-            linger_ms=20,  # `finish` sends at once
+            linger_ms=5,  # `finish` sends at once
+            batch_num_messages=2500,  # so that the broker works while the rest is produced
             message_max_bytes=MAX_RECORD_BYTES,
             message_timeout_ms=_TIMEOUT_MS,
             retry_backoff_ms=2,
