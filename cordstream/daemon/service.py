@@ -1,5 +1,6 @@
 """The daemon as a process: its lock, its loop, its HTTP children and its signals."""
 
+import os
 import queue
 import signal
 import sys
@@ -69,6 +70,8 @@ class Service:
             stack.enter_context(closing(Switchboard(self._folder, desk.answer)))
             stack.enter_context(closing(web))
             self._thread(web.keep_running, self._metrics.faults.labels("http").inc)
+            if sys.platform == "linux":  # where this lowers only this thread and those it starts
+                os.nice(10)  # lookups come first; the supervisor's children keep their priority
             self._thread(desk.sample_until, self.stopping.wait)
             self._thread(checkpoint_until, self._folder, self.stopping.wait)
             self._thread(self._announce, web, desk, on_ready)

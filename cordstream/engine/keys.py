@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.compiled.ops import word_at
+from cordstream.compiled.ops import copy_bytes, word_at
 from cordstream.schema.texts import Texts
 
 IDENTITY = np.dtype([("key", "<u8"), ("check", "<u4")])
@@ -30,6 +30,12 @@ def identities_of(records: Array) -> Array:
     found = np.empty(len(records), IDENTITY)
     found["key"], found["check"] = records["key"], records["check"]
     return found
+
+
+def pick(blobs: Texts, keys: Array, records: Array) -> None:
+    """Fill `records[i]` with the record of `keys[i]` among those in `blobs[i]`, if it is there."""
+    rows = records.view(np.uint8).reshape(len(keys), -1)
+    _pick(blobs.data, blobs.starts, blobs.sizes, keys, rows)
 
 
 class KeyIndex:
@@ -114,6 +120,18 @@ def _identify(data: Array, starts: Array, sizes: Array, secret: Array, found: Ar
     for i in range(len(found)):
         found[i]["key"] = _siphash(data, starts[i], int(sizes[i]), secret)
         found[i]["check"] = _murmur2(data, starts[i], int(sizes[i]))
+
+
+@kernel
+def _pick(data: Array, starts: Array, sizes: Array, keys: Array, rows: Array) -> None:
+    size = rows.shape[1]
+    for i in range(len(keys)):
+        for at in range(starts[i], starts[i] + sizes[i] - size + 1, size):
+            if word_at(data, at) == keys[i]["key"] and (
+                word_at(data, at + 4) >> np.uint64(32) == keys[i]["check"]
+            ):
+                copy_bytes(rows[i], 0, data, at, size)
+                break
 
 
 @inline

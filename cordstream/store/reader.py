@@ -13,13 +13,14 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.engine import codec
 from cordstream.engine.catalogue import Catalogue
-from cordstream.engine.keys import IDENTITY
+from cordstream.engine.keys import pick
 from cordstream.engine.model import Model
 from cordstream.engine.refinement import Checkpoint
 from cordstream.engine.upkeep import LONGEST_STOP_MS, expired
 from cordstream.engine.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.errors import CordstreamError, InputError
+from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import FILE_NAME, DamagedError, connect, explained
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SCAN_PAGES = 192
+_PAGES_IN_CACHE = 64
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -178,21 +180,20 @@ class Reader:
         blobs = list(map(rows.get, seqs.tolist()))
         paged = [at for at, blob in zip(addresses.tolist(), blobs, strict=True) if blob is None]
         pages = self.connection.execute(
-            "SELECT (SELECT records FROM pages WHERE address <= value"
-            " ORDER BY address DESC LIMIT 1) FROM json_each(?)",
+            "SELECT coalesce((SELECT records FROM pages WHERE address <= value"
+            " ORDER BY address DESC LIMIT 1), x'') FROM json_each(?)",
             [_to_json(paged).decode()],
         )
-        return self._pick(keys, (blob or next(pages)[0] or b"" for blob in blobs))
-
-    def _pick(self, keys: Array, blobs: Iterable[bytes]) -> Array:
-        size, found = self.layout.dtype.itemsize, bytearray()
-        nobody = np.zeros(1, self.layout.dtype)
-        nobody["kind"] = EXPIRED
-        absent = nobody.tobytes()
-        for key, blob in zip(keys.view(f"V{IDENTITY.itemsize}").tolist(), blobs, strict=True):
-            at = blob.find(key)  # a record starts with its identity, which is too long to recur
-            found += blob[at : at + size] if at >= 0 else absent
-        return np.frombuffer(found, self.layout.dtype)
+        found = np.zeros(len(keys), self.layout.dtype)
+        found["kind"] = EXPIRED
+        for start in range(0, len(keys), _PAGES_IN_CACHE):
+            part = slice(start, start + _PAGES_IN_CACHE)
+            pick(
+                Texts.from_bytes([blob or next(pages)[0] for blob in blobs[part]]),
+                keys[part],
+                found[part],
+            )
+        return found
 
     def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
         records, ids = list(zip(*rows, strict=True)) or ((), ())

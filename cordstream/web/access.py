@@ -48,6 +48,13 @@ class Gate:
         self._tokens = _tokens(settings)
         self._good_host: str | None = None
 
+    def allows(self, right: Right, headers: Any) -> bool:
+        try:
+            self.check(right, headers)
+        except RequestError:
+            return False
+        return True
+
     def check(self, right: Right, headers: Any) -> None:
         host, origin = headers.get("host") or "", headers.get("origin")
         if origin is not None and origin.partition("://")[2] != host:

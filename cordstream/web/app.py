@@ -16,11 +16,21 @@ from cordstream.schema.errors import CordstreamError, InputError, RequestError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
 from cordstream.web.access import Gate
 from cordstream.web.backend import Backend
-from cordstream.web.exchange import Request, Response, problem
+from cordstream.web.exchange import Headers, Request, Response, problem, respond
+from cordstream.web.lookups import Found
 from cordstream.web.routes import route as router
 from cordstream.web.routing import Route
 
 _REPORT_S = 1
+_USERS = "/v1/users/"
+Arrival = tuple[Any, Any]  # granian's protocol and scope
+
+
+def _send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
+    try:  # noqa: SIM105 (`suppress` would add a twentieth to a lookup's cost)
+        protocol.write_bytes(*response)
+    except RSGIProtocolClosed:
+        pass  # the client has gone
 
 
 class App:
@@ -40,12 +50,44 @@ class App:
         if route is None and routes:
             response = problem(405, f"use {' or '.join(routes)}")
             response.headers.append(("allow", ", ".join(routes)))
-        protocol.write_bytes(*response)
-        self._codes[response.status // 100] += 1
-        if route and route.is_lookup:
-            seconds = time.perf_counter() - started
-            self._lookups[bisect_left(LOOKUP_BUCKETS_S, seconds)] += 1
-            self._seconds += seconds
+        _send(protocol, response)
+        self._count(response.status, started if route and route.is_lookup else None)
+
+    def answer_together(self, arrivals: list[Arrival], started: float) -> list[Arrival]:
+        """Answer plain lookups of known users as one batch. Returns the requests that are not."""
+        plain, others, users = [], [], []
+        for arrival in arrivals:
+            scope, headers = arrival[1], arrival[1].headers
+            if (
+                (path := scope.path).startswith(_USERS)
+                and scope.method == "GET"
+                and not scope.query_string
+                and self._gate.allows("read", headers)
+            ):
+                plain.append((arrival, headers))
+                users.append(path[len(_USERS) :])
+            else:
+                others.append(arrival)
+        try:
+            found = Found(self._backend.state, users) if users else None
+        except Exception:
+            return arrivals  # each then meets the error by itself, and reports it
+        if found:
+            answered = zip(plain, found.memberships, found.elsewhere.tolist(), strict=True)
+            for (arrival, headers), membership, elsewhere in answered:
+                if membership is None or elsewhere:
+                    others.append(arrival)
+                else:
+                    _send(arrival[0], respond(membership, headers))
+            self._count(200, started, len(arrivals) - len(others))
+        return others
+
+    def _count(self, status: int, lookup_started: float | None, times: int = 1) -> None:
+        self._codes[status // 100] += times
+        if lookup_started is not None:
+            seconds = time.perf_counter() - lookup_started
+            self._lookups[bisect_left(LOOKUP_BUCKETS_S, seconds)] += times
+            self._seconds += seconds * times
         self._reporter = self._reporter or asyncio.create_task(self._report_soon())
 
     async def _answer(self, route: Route | None, request: Request) -> Response:
@@ -54,7 +96,11 @@ class App:
             if route is None:
                 return problem(404, "no such route; /openapi.json lists them")
             result = await route.handle(self._backend, request)
-            return result if isinstance(result, Response) else request.respond(result)
+            return (
+                result
+                if isinstance(result, Response)
+                else Response(*respond(result, request.headers))
+            )
         except RequestError as error:
             return problem(error.status, str(error))
         except CordstreamError as error:

@@ -27,33 +27,14 @@ class Backend:
     ) -> None:
         self.settings, self.report = settings, report
         self.state, self._slow_state = Reader(folder), Reader(folder)
+        self.state.connection.execute(f"PRAGMA mmap_size = {2**40}")
         self.decoder = ProfileDecoder(self.state.schema)
         self._call = Caller(folder)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
         self._order_threads = ThreadPoolExecutor(_MOST_ORDERS)
         self._question_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
         self._orders = self._order_bytes = self._views = 0
-        self._waiting: list[tuple[str, asyncio.Future[tuple[Found, int]]]] = []
         Found(self.state, ["warm the kernels up"])
-
-    def find(self, user: str) -> "asyncio.Future[tuple[Found, int]]":
-        """Single lookups that arrive together are answered as one batch."""
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._find_waiting)
-        self._waiting.append((user, future := loop.create_future()))
-        return future
-
-    def _find_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        try:
-            found = Found(self.state, [user for user, _ in waiting])
-        except Exception as error:
-            for _, future in waiting:
-                future.set_exception(error)
-        else:
-            for index, (_, future) in enumerate(waiting):
-                future.set_result((found, index))
 
     async def view(self, describe: Callable[..., T], *arguments: object) -> T:
         """Run a slow read off the event loop."""

@@ -45,6 +45,12 @@ class Response(NamedTuple):
 NO_CONTENT = Response(204, [], b"")
 
 
+def respond(document: object, request_headers: Any) -> tuple[int, Headers, bytes]:
+    if "msgpack" in (request_headers.get("accept") or ""):
+        return 200, _MSGPACK_HEADERS, _encode_msgpack(document)
+    return 200, _JSON_HEADERS, _encode_json(document)
+
+
 def problem(status: int, detail: str) -> Response:
     """An RFC 9457 document."""
     title = HTTPStatus(status).phrase
@@ -59,11 +65,6 @@ class Request:
     def __init__(self, scope: Any, protocol: Any, headers: Any, item: str) -> None:
         self._scope, self._protocol, self.headers = scope, protocol, headers
         self.item = item  # the path's `{id}`, decoded
-
-    def respond(self, document: object) -> Response:
-        if "msgpack" in (self.headers.get("accept") or ""):
-            return Response(200, _MSGPACK_HEADERS, _encode_msgpack(document))
-        return Response(200, _JSON_HEADERS, _encode_json(document))
 
     def query(self, kind: type[T]) -> T:
         if not (text := self._scope.query_string):

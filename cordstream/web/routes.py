@@ -33,16 +33,15 @@ def _present(backend: Backend, membership: Membership, ranks: Any, view: shapes.
         return to_openrtb(
             membership, lambda i: names.get(i, ""), settings.provider, settings.segtax
         )
-    return msgspec.to_builtins(membership) | {"explain": explain(state, state.model, ranks)}
+    if view.explain:
+        return msgspec.to_builtins(membership) | {"explain": explain(state, state.model, ranks)}
+    return membership
 
 
 @route("GET /v1/users/{id}", "read", shapes.AnyView, query=shapes.View, is_lookup=True)
 async def get_user(backend: Backend, request: Request) -> Any:
     """A user's membership under the model in use."""
     view = request.query(shapes.View)
-    if view.format == "membership" and not view.explain:
-        found, index = await backend.find(request.item)
-        return found.one(index)
     found = Found(backend.state, [request.item])
     return _present(backend, found.one(0), found.records["levels"][0], view)
 
@@ -92,8 +91,6 @@ async def score_profile(backend: Backend, request: Request) -> Any:
         raise RequestError(422, rejected[0].reason)
     with backend.state.snapshot():
         [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]
-    if view.format == "membership" and not view.explain:
-        return membership
     return _present(backend, membership, batch.levels[0], view)
 
 

@@ -3,6 +3,7 @@
 They are apart from the daemon so that a lookup never waits for its GIL, its disk or Kafka.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -32,10 +33,16 @@ def _decode(line: bytes) -> Launch:
 def load_app(line: bytes) -> Any:
     from cordstream.logs import configure_logs
     from cordstream.web.app import App
+    from cordstream.web.batching import install_batching
 
     launch = _decode(line)
     configure_logs(launch.log)
-    return App(Path(launch.folder), launch.http)
+    install_batching()
+    app = App(Path(launch.folder), launch.http)
+    gc.freeze()  # a collection that walked numba's objects would show in the slowest lookups
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.0005)  # nor may a slow view's thread keep the GIL from them
+    return app
 
 
 def _die_with_the_daemon() -> None:

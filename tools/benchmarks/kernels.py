@@ -1,6 +1,8 @@
 """The algorithms through the Python classes, on one thread. Each side gets its favourite dtype."""
 
 import tracemalloc
+from functools import partial
+from importlib.util import find_spec
 
 import betulars
 import numpy as np
@@ -10,10 +12,11 @@ from sklearn.cluster import MiniBatchKMeans
 
 from cordstream import CFTree, Cord, FuzzyCentroids
 from cordstream.algorithms import fuzzy_centroids
+from cordstream.algorithms.ncsom import grid_offsets
 from tests.support.data import cost, msnbc, planted, points_of
 from tools.benchmarks._harness import medians, rate, table
 from tools.benchmarks._workloads import sparse
-from tools.benchmarks.quality import minisom_map, our_map
+from tools.benchmarks.quality import SIDE, minisom_map, our_map
 
 K, ENTRIES = 12, 4096
 
@@ -116,16 +119,32 @@ def fuzzy(levels, iterations=10):
 
 
 def maps():
-    profiles = msnbc()[:1]
-    return row(
-        "NCSOM, MSNBC",
-        "MiniSom, σ = 2",
-        len(msnbc()),
-        lambda: our_map(profiles, 0, "default"),
-        lambda: minisom_map(profiles, 0, 2),
-        "see Papers",
-        3,
-    )
+    profiles, counts = np.unique(msnbc(), axis=0, return_counts=True)
+
+    def errors(vectors, two):
+        distances = np.abs(profiles - vectors[two[:, 0]].astype(int)).sum(axis=1)
+        apart = grid_offsets(SIDE).max(axis=2)[two[:, 0], two[:, 1]] > 1
+        return "{:.2f}, {:.2f}".format(*np.average([distances, apart], 1, counts))
+
+    ours = partial(our_map, seed=0, rule="default")
+    peers = {"MiniSom": partial(minisom_map, seed=0, sigma=2)}
+    for peer, theirs in (
+        peers | ({"Somoclu": somoclu_map} if find_spec("somoclu") else {})
+    ).items():
+        quality = f"errors {errors(*ours(profiles))} / {errors(*theirs(profiles))}"
+        jobs = (partial(train, profiles[:1]) for train in (ours, theirs))
+        yield row("NCSOM, MSNBC", peer, len(msnbc()), *jobs, quality, 3)
+
+
+def somoclu_map(profiles):
+    from somoclu import Somoclu
+
+    drawn = msnbc()[np.random.default_rng(0).choice(len(msnbc()), 100_000)].astype(np.float32)
+    som = Somoclu(SIDE, SIDE, initialization="pca")
+    som.train(drawn, epochs=10, radiusN=1.5)
+    weights = som.codebook.reshape(SIDE * SIDE, -1)
+    distances = (weights**2).sum(axis=1) - 2 * profiles @ weights.T
+    return np.rint(weights), np.argsort(distances, axis=1)[:, :2]
 
 
 def rows():
@@ -139,7 +158,7 @@ def rows():
     yield from memberships("MSNBC", msnbc())
     yield from memberships("200 sparse topics", wide)
     yield fuzzy(msnbc()[:200_000])
-    yield maps()
+    yield from maps()
 
 
 def run():

@@ -1,0 +1,40 @@
+"""Handing granian's requests to the application in batches.
+
+granian wakes the event loop and starts a task for each request, which costs more than a lookup
+does. It has no public hook below that, so this replaces its adapter class, and the version of
+granian is pinned. The application is a whole RSGI one without it.
+"""
+
+import asyncio
+import time
+from collections import deque
+from typing import Any
+
+from granian.rsgi import impl
+
+from cordstream.web.app import App, Arrival
+
+
+class _BatchingAdapter(impl.AsyncIORSGIApp):
+    def __init__(self, app: App, loop: asyncio.AbstractEventLoop, *others: Any) -> None:
+        super().__init__(app, loop, *others)  # type: ignore[no-untyped-call]
+        self._app, self._events = app, loop
+        self._arrivals: deque[Arrival] = deque()
+        self._since: float | None = None
+
+    def on_request(self, proto: Any, scope: Any) -> None:
+        """Runs on granian's own thread."""
+        self._arrivals.append((proto, scope))
+        if self._since is None:
+            self._since = time.perf_counter()
+            self._events.call_soon_threadsafe(self._drain)
+
+    def _drain(self) -> None:
+        since, self._since = self._since or time.perf_counter(), None
+        arrivals = [self._arrivals.popleft() for _ in range(len(self._arrivals))]
+        for arrival in self._app.answer_together(arrivals, since):
+            super().on_request(*arrival)
+
+
+def install_batching() -> None:
+    impl.AsyncIORSGIApp = _BatchingAdapter  # type: ignore[misc]
