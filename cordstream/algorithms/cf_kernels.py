@@ -74,7 +74,7 @@ def _measure(nodes: Nodes, node: int, code: Array, distances: Array) -> None:
         distances[slot] = (distances[slot] + 3) >> 2
 
 
-@kernel
+@inline
 def _descend(nodes: Nodes, code: Array) -> tuple[int, int, int]:
     """The nearest leaf, its nearest entry (-1 in an empty tree) and that entry's distance."""
     distances, child = nodes.scratch[0], nodes.state[0]["root"]
@@ -340,17 +340,18 @@ def absorb(
     offsets: Array,
     levels: Array,
     weights: Array,
+    copies: Array,
     handles: Array,
 ) -> int:
-    """Add profiles until the tree is full. Returns how many were added."""
-    state = nodes.state[0]
+    """Add profiles, each for `copies` users, until the tree is full. Returns how many fitted."""
+    state, fitted = nodes.state[0], 0
     protect_from = state["protect_from"] if state["radius"] else np.inf
     for i in range(len(levels)):
         ranks = levels[i]
         for w in range(state["words"]):
             word = np.uint64(0)
             for piece in range(np.uint64(book.ends[w]), np.uint64(book.ends[w + 1])):
-                word |= book.bits[piece, np.uint8(ranks[book.topics[piece]] + 1)]
+                word |= book.bits[piece, np.uint8(ranks[book.topics[piece]] + np.uint8(1))]
             nodes.probe[w] = word
         slot = _tally(entries.common, nodes.probe, weights[i])
         protect = slot >= 0 and entries.common[slot]["count"] >= protect_from
@@ -358,11 +359,13 @@ def absorb(
         if entry < 0:
             entry = _place(nodes, entries, slot, protect)
         if entry < 0:
-            return i
-        _add(entries, entry, ranks, offsets, weights[i])
-        handles[i] = entries.handles[entry]
-        entries.holders[handles[i]] += 1
-    return len(levels)
+            break
+        handles[i], fitted = entries.handles[entry], i + 1
+    # In a loop of their own, one row's cache misses overlap with the next one's.
+    for i in range(fitted):
+        entries.holders[handles[i]] += copies[i]
+        _add(entries, np.int64(entries.homes[handles[i]]), levels[i], offsets, weights[i])  # type: ignore[arg-type]
+    return fitted
 
 
 @kernel

@@ -22,6 +22,7 @@ from cordstream.algorithms.cf_kernels import BRANCHING, FREE, MIXED, PROTECTED, 
 from cordstream.algorithms.codes import make_codebook
 from cordstream.algorithms.geometry import Geometry, row_weights
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.repeats import gather
 from cordstream.compiled import Array
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.topics import UNKNOWN
@@ -100,12 +101,17 @@ class Tree:
     def absorb(self, levels: Array, weights: Array | None = None) -> Array:
         """Add profiles, with positive weights, and return a handle for each."""
         levels, weights = self.geometry.checked(levels), row_weights(weights, len(levels))
+        if gathered := gather(levels, weights):
+            return self._absorb(*gathered[:3]).take(gathered.of_row)
+        return self._absorb(levels, weights, np.ones(len(levels), np.int32))
+
+    def _absorb(self, levels: Array, weights: Array, copies: Array) -> Array:
         if levels.max(initial=0) == UNKNOWN:
             self._state["words"] = self._book.words
         fixed = self.nodes, self.entries, self._book, self.geometry.offsets
         handles, done = np.empty(len(levels), np.int32), 0
         while True:
-            done += kernels.absorb(*fixed, levels[done:], weights[done:], handles[done:])
+            done += kernels.absorb(*fixed, *(a[done:] for a in (levels, weights, copies, handles)))
             if done == len(levels):
                 return handles
             self.rebuild()

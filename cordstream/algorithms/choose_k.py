@@ -62,7 +62,9 @@ def _gap(points: Points, finer: Stage | None, stage: Stage, total: float) -> flo
     # Clusters can be far apart while one of them still holds several audiences.
     share, own_cost = stage.users.max() / points.users, stage.costs[stage.users.argmax()]
     if share > 0.7:
-        bar = max(0.01 * total, (0.05 if share > 0.92 else 0.08) * own_cost)
+        # Shedding a few users from a broad audience is no segmentation, least of all near ones.
+        near = stage.closest < own_cost / share
+        bar = max(0.01 * total, (0.03 if near else 0.05 if share > 0.92 else 0.08) * own_cost)
     else:
         bar = max(0.025 * total, 0.1 * stage.cost)
     if finer.loss > bar:

@@ -47,7 +47,10 @@ def _blocks(columns: Array) -> Array:
     table = np.zeros((rows, -(-k // LANES) * LANES), np.float32)
     table[0] = np.inf
     table[:, :k] = columns
-    return table.reshape(rows, -1, LANES).transpose(1, 0, 2).ravel()
+    spare = np.empty(table.size + LANES, np.float32)
+    flat = spare[-spare.ctypes.data % 64 // 4 :][: table.size]  # a row to each cache line
+    flat.reshape(-1, rows, LANES)[:] = table.reshape(rows, -1, LANES).transpose(1, 0, 2)
+    return flat
 
 
 class ProfileScorer:

@@ -28,7 +28,8 @@ class Housekeeper:
         self._guard = ClockGuard(facts.trusted_ms, facts.expiry_paused, self._clock.now_ms(), now)
         self._due: list[int] = []  # shards to fold
         self._fold_by = self._quiet_from = self._heartbeat_at = self._shrink_at = now
-        self._sweep_at = self._swept_at = self._expire_at = self._sweep_began = now
+        self._sweep_at = self._swept_at = self._expire_at = now
+        self._sweep_work_s = 0.0
         self._scrub_at: float | None = now  # a crash may have come between a fold and its scrub
         self._removals = 0
         self.watch_clock()
@@ -83,7 +84,7 @@ class Housekeeper:
         store, kafka = self._store, self._pipeline.config.kafka
         expire_after, sweep = store.facts.expire_after, store.notes.sweep
         if not sweep.shards_left:
-            self._sweep_began = now
+            self._sweep_work_s = 0
             if expire_after and now >= self._expire_at:
                 store.start_sweep()
         if not sweep.shards_left or now < self._sweep_at:
@@ -93,9 +94,9 @@ class Housekeeper:
         published = self.sweeper.step()
         self._swept_at = self._clock.steady()
         self._sweep_at = now + (published / kafka.republish_rate if kafka else 0)
-        if expire_after:
-            pause = max(min(expire_after / 4, 15), min(10 * (now - self._sweep_began), 3600))
-            self._expire_at = now + pause
+        self._sweep_work_s += self._swept_at - now
+        if expire_after:  # often, but never for more than a tenth of the time
+            self._expire_at = now + max(min(expire_after / 4, 15), 10 * self._sweep_work_s)
         return True
 
     def _fold(self, now: float, quiet: bool) -> bool:

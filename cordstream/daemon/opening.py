@@ -10,7 +10,7 @@ from cordstream.engine.users import Layout
 from cordstream.logs import log
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.errors import InputError
-from cordstream.store.database import exists
+from cordstream.store.database import closing_on_failure, exists
 from cordstream.store.reshaping import reshape
 from cordstream.store.writer import Writer, new_layout
 
@@ -34,22 +34,18 @@ def open_state(
     if wanted is None and config.schema:
         wanted = new_layout(config.schema.build())
     store = Writer(folder, wanted, config.summary)
-    try:
-        with store.transaction():
-            layout = _with_counters(
-                replace(store.layout, schema=(wanted or store.layout).schema), config
-            )
-            if layout != store.layout:
-                log.info("the topics or the counters have changed; rewriting the state")
-                reshape(store, layout, renames(config))
-            facts, expire_after = store.facts, config.users.expire_after
-            if facts.expire_after is None:
-                facts.trusted_ms = 0  # it was not being kept
-            facts.expire_after = expire_after and float(expire_after)
-            facts.least_users = config.model.min_segment_users or least_users
-    except BaseException:
-        store.connection.close()
-        raise
+    with closing_on_failure(store.connection), store.transaction():
+        layout = _with_counters(
+            replace(store.layout, schema=(wanted or store.layout).schema), config
+        )
+        if layout != store.layout:
+            log.info("the topics or the counters have changed; rewriting the state")
+            reshape(store, layout, renames(config))
+        facts, expire_after = store.facts, config.users.expire_after
+        if facts.expire_after is None:
+            facts.trusted_ms = 0  # it was not being kept
+        facts.expire_after = expire_after and float(expire_after)
+        facts.least_users = config.model.min_segment_users or least_users
     return store
 
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,6 +64,16 @@ def explained(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
+def closing_on_failure(connection: sqlite3.Connection) -> Iterator[None]:
+    """A connection that is merely dropped keeps its locks until it is collected."""
+    try:
+        yield
+    except BaseException:
+        connection.close()
+        raise
+
+
+@contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The lock ends with the process, however that ends."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -82,12 +92,8 @@ def exists(folder: Path) -> bool:
     """Whether a state has been made in the folder."""
     if not (folder / FILE_NAME).exists():
         return False
-    connection = connect(folder / FILE_NAME)
-    try:
-        with explained(folder):
-            return bool(connection.execute("PRAGMA user_version").fetchone()[0])
-    finally:
-        connection.close()
+    with closing(connect(folder / FILE_NAME)) as connection, explained(folder):
+        return bool(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -121,10 +127,13 @@ def open_for_writing(folder: Path) -> "Database":
     from sqlite_utils import Database  # slow to load, and readers do without it
 
     (folder / FILE_NAME).touch(0o600)  # SQLite gives the WAL the same mode
-    with explained(folder):
-        database = Database(connect(folder / FILE_NAME), execute_plugins=False)
-        database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
-        database.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    connection = connect(folder / FILE_NAME)
+    with closing_on_failure(connection), explained(folder):
+        database = Database(connection, execute_plugins=False)
+        if not database.table_names():
+            database.executescript(
+                f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL"
+            )
         database.enable_wal()
         database.execute("PRAGMA synchronous = FULL")
         database.execute("PRAGMA secure_delete = ON")  # freed pages are overwritten

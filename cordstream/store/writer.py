@@ -20,7 +20,13 @@ from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS
 from cordstream.schema.topics import Schema
 from cordstream.store import folding
 from cordstream.store.addresses import groups
-from cordstream.store.database import FILE_NAME, explained, migrate, open_for_writing
+from cordstream.store.database import (
+    FILE_NAME,
+    closing_on_failure,
+    explained,
+    migrate,
+    open_for_writing,
+)
 from cordstream.store.facts import Facts, Notes
 from cordstream.store.reader import Reader
 
@@ -41,11 +47,15 @@ class Writer(Reader):
         self, folder: Path, layout: Layout | None = None, settings: SummarySettings | None = None
     ) -> None:
         self.folder, self.database = folder, open_for_writing(folder)
-        with explained(folder), self.database.atomic():
+        with closing_on_failure(self.database.conn), explained(folder):
+            self._open(layout, settings)
+
+    def _open(self, layout: Layout | None, settings: SummarySettings | None) -> None:
+        with self.database.atomic():
             migrate(self.database)
             if layout and not self.database["meta"].count:
                 self.put_meta(layout=layout, facts=Facts(), notes=Notes())
-        super().__init__(folder, self.database.conn)
+        super().__init__(self.folder, self.database.conn)
         self.notes, self.counts = self.meta("notes", Notes), self.census()
         saved = self.blob("summary", SavedSummary)
         self._settings = settings or (saved.settings() if saved else SummarySettings())

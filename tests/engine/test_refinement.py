@@ -30,8 +30,13 @@ def test_auto_finds_planted_groups():
     assert np.mean(found) >= 0.9
 
 
-def test_auto_gives_a_useful_number_where_there_is_no_gap():
-    (audience := Audience(msnbc())).refine()
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("who", ["everyone", "busy readers", "with outliers"])
+def test_auto_gives_a_useful_number_where_there_is_no_gap(who, seed):
+    levels = msnbc()[msnbc().sum(axis=1) > 1] if who == "busy readers" else msnbc()
+    if who == "with outliers":
+        levels = np.vstack([levels[:95_000], planted(5000, 17, 1, seed)[0]])
+    (audience := Audience(levels, seed=seed)).refine()
     assert 8 <= len(audience.model.ids) <= 32
     assert len(set(audience.model.names)) == len(audience.model.ids)
 

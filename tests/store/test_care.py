@@ -90,7 +90,7 @@ def test_a_newer_format_is_refused(stopped):
 
 
 def test_format_1_opens_whole(daemons):
-    """The file was left by a killed daemon: two models, a name, erasures and unfolded changes."""
+    """The file holds two models, a name, erasures and unfolded changes."""
     expected = json.loads((FORMATS / "1.json").read_text())
     daemon = daemons(schema=expected["schema"])
     daemon.state.mkdir()

@@ -44,7 +44,7 @@ def run():
     with tempfile.TemporaryDirectory() as scratch:
         inputs = {
             "MSNBC": msnbc(),
-            "50 dense topics": planted(3_000_000, 50, 12, 7)[0],
+            "50 dense topics": planted(500_000, 50, 12, 7)[0],
             "10 topics": sparse(1000, 10),
         }
         rows = (compare(Path(scratch), name, levels) for name, levels in inputs.items())

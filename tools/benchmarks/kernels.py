@@ -42,6 +42,11 @@ def betula():
     return Betula(K, method="kmeans", feature="spherical", max_leaves=ENTRIES)
 
 
+def sampled_kmeans(floats):
+    """Its time per step grows with all the rows, so it is far faster on a sample, and as good."""
+    return MiniBatchKMeans(K, random_state=0).fit(floats[:: max(1, len(floats) // 50_000)])
+
+
 def absorb(name, levels, with_betulars=False):
     floats = levels.astype(np.float32)
 
@@ -79,9 +84,7 @@ def fit_and_label(name, levels):
 
     for peer, theirs in {
         "betula-cluster": lambda: betula().fit_predict(floats),
-        "MiniBatchKMeans": lambda: (
-            MiniBatchKMeans(K, batch_size=4096, random_state=0).fit(floats).labels_
-        ),
+        "MiniBatchKMeans": lambda: sampled_kmeans(floats).predict(floats),
     }.items():
         costs = f"cost {cost(levels, ours()):.3f} / {cost(levels, np.asarray(theirs())):.3f}"
         yield row(f"Fit and label, {name}", peer, len(levels), ours, theirs, costs, 3)
@@ -89,7 +92,7 @@ def fit_and_label(name, levels):
 
 def memberships(name, levels):
     floats, model = levels.astype(np.float32), Cord(K, levels=5, random_state=0).fit(levels)
-    peer = MiniBatchKMeans(K, random_state=0).fit(floats)
+    peer = sampled_kmeans(floats)
 
     def top_two():
         distances = peer.transform(floats)

@@ -1,5 +1,7 @@
 """What segments are worth to an ad server, and how still they stand."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans, MiniBatchKMeans
@@ -13,37 +15,44 @@ SEEDS = range(5)
 
 
 def hidden_views():
-    """Hide each user's last view; learn each segment's likeliest on half the users; test on the rest."""
+    """Hide each user's last view, learn the segments' mixes on half the users, and test the rest."""
     users, topics = msnbc_views()
     last = np.r_[users[1:] != users[:-1], True]
     kept = np.bincount(users) >= 2
-    levels, hidden = levels_of_views(users[~last], topics[~last]), topics[last]
-    levels, hidden = levels[kept[: len(levels)]], hidden[kept]
-    floats = levels.astype(np.float32)
+    shown = ~(last & kept[users])
+    everyone = levels_of_views(users[shown], topics[shown])
+    levels, hidden = everyone[kept], topics[last][kept]
 
-    def hits(labels):
-        tally = np.zeros((labels.max() + 1, 17))
-        np.add.at(tally, (labels[::2], hidden[::2]), 1)
-        return np.mean(tally.argmax(axis=1)[labels[1::2]] == hidden[1::2]), len(set(labels))
+    def hits(ids, weights):
+        """By the nearest segment alone, and by the two memberships with their weights."""
+        for shares in (np.eye(2)[[0] * len(ids)], weights):
+            mixes = np.zeros((ids.max() + 1, 17))
+            np.add.at(mixes, (ids[::2], hidden[::2, None]), shares[::2])
+            mixes /= np.maximum(mixes.sum(axis=1, keepdims=True), 1e-9)
+            guesses = np.einsum("ij,ijt->it", shares[1::2], mixes[ids[1::2]]).argmax(axis=1)
+            yield np.mean(guesses == hidden[1::2])
 
-    for name, label in {
-        "cordstream, k = 12": lambda seed: Cord(12, levels=5, random_state=seed).fit_predict(
-            levels
-        ),
-        "cordstream, auto": lambda seed: Cord("auto", levels=5, random_state=seed).fit_predict(
-            levels
-        ),
-        "k-means": lambda seed: KMeans(12, random_state=seed).fit_predict(floats),
-        "MiniBatchKMeans": lambda seed: MiniBatchKMeans(12, random_state=seed).fit_predict(floats),
-        "No segments": lambda _: np.zeros(len(levels), int),
-    }.items():
-        shares, counts = np.transpose([hits(label(seed)) for seed in SEEDS])
-        yield (
-            name,
-            f"{np.median(counts):.0f}",
-            f"{np.median(shares):.1%}",
-            f"{shares.min():.1%} to {shares.max():.1%}",
+    def ours(k, seed, audience=everyone):
+        return Cord(k, levels=5, random_state=seed).fit(audience).memberships(levels)
+
+    def theirs(method, seed):
+        squares = (
+            method(12, random_state=seed).fit(everyone[::10] * 1.0).transform(levels * 1.0) ** 2
         )
+        ids = np.argsort(squares, axis=1)[:, :2]
+        two = np.take_along_axis(squares, ids, 1)
+        return ids, two[:, ::-1] / two.sum(axis=1, keepdims=True)
+
+    for name, segment in {
+        "cordstream, k = 12": partial(ours, 12),
+        "The same, fitted without one-view users": partial(ours, 12, audience=levels),
+        "cordstream, auto": partial(ours, "auto"),
+        "k-means, k = 12": partial(theirs, KMeans),
+        "MiniBatchKMeans, k = 12": partial(theirs, MiniBatchKMeans),
+        "No segments": lambda _: (np.zeros((len(levels), 2), int), np.full((len(levels), 2), 0.5)),
+    }.items():
+        results = np.transpose([list(hits(*segment(seed))) for seed in SEEDS])
+        yield name, *(f"{np.median(r):.1%} ({r.min():.1%} to {r.max():.1%})" for r in results)
 
 
 def stability():
@@ -78,7 +87,7 @@ def stability():
 
 def run():
     table(
-        ["Hidden-view test", "Segments", f"Hits, median of {len(SEEDS)} seeds", "Range"],
+        ["Hits, median of 5 seeds", "By the first segment", "By both, weighted"],
         hidden_views(),
     )
     table(["After 20 refinements", "Ids changed", "First segments changed"], stability())

@@ -14,7 +14,8 @@ frame = (
 )
 levels = np.ascontiguousarray(frame.iloc[:, 1:], np.uint8)
 points = levels.astype(np.float32)
-distances = MiniBatchKMeans(12, batch_size=4096, random_state=0).fit(points).transform(points)
+sample = points[:: max(1, len(points) // 50_000)]  # far faster, and as good
+distances = MiniBatchKMeans(12, random_state=0).fit(sample).transform(points)
 two = np.argpartition(distances, 1)[:, :2]
 near, far = np.take_along_axis(distances, two, 1).T ** 2
 blobs = levels.view(f"V{levels.shape[1]}").ravel().tolist()
