@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -10,6 +11,14 @@ import structlog
 from cordstream.config.sections import LogSettings
 
 log: Any = structlog.get_logger()
+
+
+class _Stderr:
+    def info(self, line: str) -> None:
+        with suppress(OSError):  # a log on a full disk must not stop the daemon
+            sys.stderr.write(line + "\n")
+
+    debug = warning = error = exception = info
 
 
 def configure_logs(settings: LogSettings) -> None:
@@ -27,7 +36,7 @@ def configure_logs(settings: LogSettings) -> None:
     structlog.configure(
         [*shared, renderer],
         structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
     )
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=shared))

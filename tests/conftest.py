@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.daemons import Daemon, schema_section
-from tests.support.data import missing
+from tests.support.daemons import Daemon, profiles, schema_section
+from tests.support.data import LEVELS, missing, planted
 from tests.support.kafka import CLIENTS, Topics
 from tests.support.nodes import LocalNode
 from tools.broker.broker import Broker, missing_tools
@@ -68,3 +68,19 @@ def local(tmp_path):
     (folder := tmp_path / "state").mkdir()
     with closing(LocalNode(folder)) as node:
         yield node
+
+
+@pytest.fixture
+def url(daemons):
+    """For the manual's examples: a daemon with the getting-started schema and a model."""
+    daemon = daemons(schema={"levels": LEVELS, "topics": ["news", "sports", "weather"]}).start()
+    daemon.client.send(profiles(planted(500, 3, 3, noise=0.1)[0]))
+    daemon.client.refine()
+    return daemon.url
+
+
+@pytest.fixture
+def config_file(daemons, kafka_address):
+    """For the manual's examples: a config with that schema, and a real broker."""
+    schema = {"levels": LEVELS, "topics": ["news", "sports", "weather"]}
+    return daemons(Topics(kafka_address), schema=schema).config

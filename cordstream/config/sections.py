@@ -165,7 +165,7 @@ class LogSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     level: Annotated[
         Literal["debug", "info", "warning", "error"],
-        Meta(description="Only `debug` may quote a message's content."),
+        Meta(description="`debug` adds the Kafka clients' own warnings."),
     ] = "info"
     format: Annotated[
         Literal["auto", "text", "json"], Meta(description="`auto` is text on a terminal.")

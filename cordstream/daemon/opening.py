@@ -1,5 +1,6 @@
 """Opening a state for writing, and bringing it in line with the config."""
 
+import hashlib
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from cordstream.logs import log
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.errors import InputError
 from cordstream.store.database import closing_on_failure, exists
-from cordstream.store.reshaping import reshape
+from cordstream.store.reshaping import is_blank, reshape
 from cordstream.store.writer import Writer, new_layout
 
 
@@ -41,12 +42,24 @@ def open_state(
         if layout != store.layout:
             log.info("the topics or the counters have changed; rewriting the state")
             reshape(store, layout, renames(config))
+        _keep_pseudonyms(store, config)
         facts, expire_after = store.facts, config.users.expire_after
         if facts.expire_after is None:
             facts.trusted_ms = 0  # it was not being kept
         facts.expire_after = expire_after and float(expire_after)
         facts.least_users = config.model.min_segment_users or least_users
     return store
+
+
+def _keep_pseudonyms(store: Writer, config: Config) -> None:
+    if key := config.events and config.events.key:
+        digest = hashlib.sha256(b"events.key " + key.reveal().encode()).hexdigest()
+        if store.notes.pseudonyms not in ("", digest) and not is_blank(store):
+            raise InputError(
+                f"events.key is not the one that the users in {store.folder} were hashed with, so "
+                "each would be stored twice. Put the old key back, or use a new --state folder"
+            )
+        store.notes.pseudonyms = digest
 
 
 def _with_counters(layout: Layout, config: Config) -> Layout:

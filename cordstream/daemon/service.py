@@ -59,7 +59,7 @@ class Service:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self.stopping.set())
         sys.setswitchinterval(0.001)  # so that a refinement never holds the loop up for long
-        on_first_compile(lambda: log.info("compiling kernels; later starts will not need to"))
+        on_first_compile(lambda: log.info("compiling kernels, which takes some seconds"))
         with ExitStack() as stack:
             require_schema(self._folder, self._config)
             web = Supervisor(self._folder, self._config)

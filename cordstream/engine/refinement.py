@@ -1,4 +1,4 @@
-"""One refinement: from a snapshot of the summary to a checkpoint and, if it is worth it, a model."""
+"""One refinement: from a snapshot of the summary to a checkpoint and, perhaps, a new model."""
 
 from dataclasses import dataclass
 from types import ModuleType

@@ -1,5 +1,6 @@
 """The database file: its tables, its settings, and who may open it."""
 
+import errno
 import fcntl
 import os
 import sqlite3
@@ -54,6 +55,10 @@ def explained(folder: Path) -> Iterator[None]:
     """Turn SQLite's errors into ones that say what to do."""
     try:
         yield
+    except OSError as error:  # as when numba saves a kernel
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DiskError(f"cannot write: {error}") from None
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

@@ -57,4 +57,5 @@ class Notes(msgspec.Struct, kw_only=True):
     sweep: Sweep = msgspec.field(default_factory=Sweep)
     kafka: dict[str, str] = {}  # the ids of the cluster and its topics, as last seen
     logs: dict[int, LogPlace] = {}
+    pseudonyms: str = ""  # a digest of the key that clicks' user ids are hashed with
     unlogged: bool = False  # the state holds changes that Kafka lacks

@@ -8,7 +8,7 @@ from tools.simulation.world import simulate
 
 
 def test_the_guarantee_holds_whatever_strikes_wherever():
-    struck = sum(map(simulate, range(300)), Counter())
+    struck = sum(map(simulate, [*range(300), 606]), Counter())
     faults = {f"{kind} at {point}" for kind in ("crash", "error") for point in POINTS}
     assert set(struck) >= {*faults, "a replaced worker was fenced", "wipe", "compact"}
 

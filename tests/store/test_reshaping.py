@@ -58,3 +58,9 @@ def test_a_change_of_meaning_is_refused_and_nothing_is_lost(fitted, schema, reme
         fitted.restart(schema=schema)
     fitted.restart(schema={"levels": SCALE, "topics": TOPICS})
     assert fitted.levels("u1") == [LEVELS[1].tolist()]
+
+
+def test_another_pseudonym_key_is_refused(fitted):
+    fitted.restart(events={"key": "a" * 16})
+    with pytest.raises(InputError, match="Put the old key back"):
+        fitted.restart(events={"key": "b" * 16})

@@ -47,7 +47,7 @@ def one_hot(geometry, levels):
 
 
 def distances(geometry, levels, centroids, energy=True):
-    """[profile, centroid]: Σ w δ over the known topics, less ½ Σ Σ w w δ for the energy distance."""
+    """[profile, centroid]: Σ w δ over known topics, less ½ Σ Σ w w δ for the energy distance."""
     total = np.zeros((len(levels), len(centroids)))
     parts = geometry.split(one_hot(geometry, levels)), geometry.split(centroids)
     for topic, x, w in zip(geometry.schema.topics, *parts, strict=True):

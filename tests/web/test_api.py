@@ -233,7 +233,8 @@ def test_the_server_keeps_to_its_openapi_document(daemons, tmp_path):
         '[[operations]]\ninclude-path = "/v1/users/{id}"\n'
         'parameters = {id = {dictionary = "users", probability = 0.5}}\n'
     )
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    kinds = ("status_code", "content_type", "response_schema")
+    checks = ",".join(["not_a_server_error", *(f"{kind}_conformance" for kind in kinds)])
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{daemon.url}/openapi.json"]
     command += [
         "--checks",

@@ -68,7 +68,7 @@ class Trial:
                 refining += self.daemon.metric("refinement_duration_seconds_count") > 0
                 rebuilt += self.daemon.metric("tree_rebuilds_total") > 0
         until(lambda: self.daemon.answers("/readyz"))
-        return f"{count} SIGKILLs; at least {refining} lives had refined and {rebuilt} had rebuilt the tree"
+        return f"{count} SIGKILLs; {refining} or more after refining, {rebuilt} after rebuilding"
 
     def broker_down_at_start(self):
         self.daemon.kill(), self.broker.kill()

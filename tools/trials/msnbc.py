@@ -72,10 +72,8 @@ def main():
             ("sorted", "kafka-python", 1),
         ]:
             file = ordered if name == "sorted" else public_file(MSNBC)
-            print(
-                f"| {name} | {client} | {workers} | {run(folder, broker.address, file, client, workers)} |",
-                flush=True,
-            )
+            result = run(folder, broker.address, file, client, workers)
+            print(f"| {name} | {client} | {workers} | {result} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Updates, erasures, drift and lookups for half an hour. Memory, handles and disk must stay flat."""
+"""Updates, erasures, drift and lookups for half an hour. Memory and disk must stay flat."""
 
 import argparse
 import threading

@@ -18,7 +18,7 @@ from cordstream.daemon.housekeeper import Job
 from cordstream.daemon.pipeline import Pipeline, Step
 from cordstream.engine.catalogue import KEPT_MODELS, Decision
 from cordstream.engine.users import Users
-from cordstream.schema.batch import ALLOW, PROFILE
+from cordstream.schema.batch import PROFILE
 from cordstream.schema.memberships import Memberships
 from cordstream.store.addresses import groups
 from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer
@@ -62,7 +62,7 @@ class Outlet:
                 logged += [(home, entry) for entry in made]
         users = step.users if self._store.model else None
         if users:
-            users = users.where((users.records["kind"] != ALLOW) & (users.ids.sizes > 0))
+            users = users.where(users.ids.sizes > 0)
         self.transact(
             chain(messages, self._memberships(users) if users else ()), logged, step.offsets
         )

@@ -105,13 +105,15 @@ def secured(tmp_path_factory):
     key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
     pkcs8 = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
     (folder / "broker.pem").write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
-    modules = "org.apache.kafka.common.security"
+    modules, listener = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
+    plain = f'{modules}.plain.PlainLoginModule required user_ads="hunter2";'
+    scram = f"{modules}.scram.ScramLoginModule required;"
     extra = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "broker.pem",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
-        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_ads="hunter2";',
-        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
+        f"{listener}.plain.sasl.jaas.config": plain,
+        f"{listener}.scram-sha-256.sasl.jaas.config": scram,
     }
     broker = start_broker(
         folder, extra=extra, listeners={"SASL_SSL": port}, scram=("ads", "hunter2")

@@ -8,7 +8,8 @@ from feast.types import Float64, Int64
 
 Path("feature_store.yaml").write_text(
     "project: peer\nprovider: local\nentity_key_serialization_version: 3\n"
-    "registry: {path: registry.db, cache_ttl_seconds: 0}\nonline_store: {type: sqlite, path: online.db}\n"
+    "registry: {path: registry.db, cache_ttl_seconds: 0}\n"
+    "online_store: {type: sqlite, path: online.db}\n"
 )
 kinds = {"segment_1": Int64, "weight_1": Float64, "segment_2": Int64, "weight_2": Float64}
 frame = pd.read_csv("memberships.csv")[["user", *kinds]].assign(ts=pd.Timestamp.now("UTC"))

@@ -90,7 +90,10 @@ def script(bootstrap, source, target, group, folder):
         "PRAGMA wal_autocheckpoint = 20000;"
         "CREATE TABLE users (id BLOB PRIMARY KEY, ts INTEGER, levels BLOB) WITHOUT ROWID"
     )
-    upsert = "INSERT INTO users VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET ts = ?2, levels = ?3 WHERE ts <= ?2"
+    upsert = (
+        "INSERT INTO users VALUES (?, ?, ?)"
+        " ON CONFLICT DO UPDATE SET ts = ?2, levels = ?3 WHERE ts <= ?2"
+    )
     (consumer, producer), pack = confluent(bootstrap, source, group), msgpack.Packer().pack
     while True:
         if not (messages := consumer.consume(BATCH, 0.1)):
