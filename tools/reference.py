@@ -102,8 +102,8 @@ def routes() -> str:
     )
     return (
         "# Routes\n\nA running daemon serves every body's schema at `/openapi.json`. Bodies are "
-        "JSON, or msgpack by\n`Content-Type` and `Accept`. Errors are RFC 9457 problem documents.\n\n"
-        + table(["Route", "Token", "Job"], rows)
+        "JSON, or msgpack by\n`Content-Type` and `Accept`. "
+        "Errors are RFC 9457 problem documents.\n\n" + table(["Route", "Token", "Job"], rows)
     )
 
 

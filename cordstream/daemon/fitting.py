@@ -36,8 +36,8 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> Non
     with locked(folder), open_state(folder, config, 1, layout) as store:
         if source.numbered and (store.users or store.pending):
             raise InputError(
-                f"{source.name} has no id column or events.key, so it would replace users 1, 2, 3… of the "
-                f"state in {folder}. Choose a new folder with --state"
+                f"{source.name} has no id column or events.key, so it would replace users "
+                f"1, 2, 3… of the state in {folder}. Choose a new folder with --state"
             )
         if store.notes.kafka:
             raise InputError(

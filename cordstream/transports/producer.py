@@ -14,7 +14,7 @@ from cordstream.schema.errors import InputError
 from cordstream.schema.topics import Schema
 from cordstream.transports.kafka import clients_for
 from cordstream.transports.kafka.interface import Outgoing
-from cordstream.transports.kafka.topics import RETAINED, ensure_topic
+from cordstream.transports.kafka.topics import ensure_input
 from cordstream.wire.profiles import ProfileDecoder, encode_profiles
 
 _SEND_EVERY = 10_000
@@ -41,7 +41,7 @@ class ProfileProducer:
         self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
         clients = clients_for(config.kafka)
         with closing(clients.admin()) as admin:
-            ensure_topic(admin, config.kafka.profiles, config.kafka.partitions, RETAINED)
+            ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
         self._producer = clients.producer()
         self.sent = self._unsent = 0
 

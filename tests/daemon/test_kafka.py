@@ -1,12 +1,14 @@
 """One worker against a real broker, with each client."""
 
 import json
+from contextlib import closing
 
 import msgpack
 import pytest
 
 from cordstream import ProfileProducer
 from cordstream.config import load_config
+from cordstream.transports.kafka.topics import ensure_input
 from tests.support.daemons import profiles, until
 from tests.support.data import planted
 from tests.support.kafka import Topics, assert_guarantee
@@ -168,3 +170,18 @@ def test_clicks_are_counted_across_a_crash(daemons, topics):
     assert (click(1), click(4)) == ("medium", "high")
     daemon.client.erase("u1")
     assert click(5) == "little"
+
+
+def test_the_input_topic_refuses_a_compression_bomb(kafka_address, monkeypatch):
+    topics, errors = Topics(kafka_address), []
+    with closing(topics.admin()) as admin:
+        ensure_input(admin, topics.profiles, 1)
+        monkeypatch.setattr("cordstream.transports.kafka.topics._INFLATION_CAP", {"unknown": "1"})
+        assert ensure_input(admin, f"{topics.profiles}-on-an-old-broker", 1).partitions == 1
+    producer = topics.producer(**{"compression.type": "zstd", "message.max.bytes": 10**8})
+    producer.produce(
+        topics.profiles, bytes(5 * 10**7), b"u", on_delivery=lambda e, _: errors.append(e)
+    )
+    producer.flush(30)
+    assert errors[0]
+    assert list(topics.read(topics.profiles)) == []

@@ -29,7 +29,7 @@ def background(topics, per_second, stopping):
 
 
 def delays(topics, per_second, seen):
-    """Send probes on a schedule, whether or not the last has come. `seen(waiting)` says which have."""
+    """Send probes on a schedule, come or not. `seen(waiting)` says which have come."""
     context = multiprocessing.get_context("spawn")
     load = context.Process(
         target=background, args=(topics, per_second, stopping := context.Event())

@@ -15,7 +15,7 @@ SEEDS = range(5)
 
 
 def hidden_views():
-    """Hide each user's last view, learn the segments' mixes on half the users, and test the rest."""
+    """Hide each user's last view, learn the segments' mixes on half the users, test the rest."""
     users, topics = msnbc_views()
     last = np.r_[users[1:] != users[:-1], True]
     kept = np.bincount(users) >= 2
@@ -81,7 +81,8 @@ def stability():
     )
     overlap = np.bincount(first * 12 + last, minlength=144).reshape(12, 12)
     old, new = linear_sum_assignment(-overlap)
-    moved = f"{np.mean(first != last):.0%}; {1 - overlap[old, new].sum() / len(first):.0%} if relabelled"
+    relabelled = 1 - overlap[old, new].sum() / len(first)
+    moved = f"{np.mean(first != last):.0%}; {relabelled:.0%} if relabelled"
     yield "MiniBatchKMeans, refitted", np.count_nonzero(old != new), moved
 
 

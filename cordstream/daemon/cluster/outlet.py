@@ -60,13 +60,13 @@ class Outlet:
             for home, users in split(step.users.anonymous(), layout.homes):
                 made = changelog.entries("change", users, layout, self._session.layout_name)
                 logged += [(home, entry) for entry in made]
-        users = step.users if self._store.model else None
-        if users:
-            users = users.where(users.ids.sizes > 0)
+        named = None  # a copied erasure has no id, and was withdrawn long ago
+        if step.users and self._store.model:
+            named = step.users.where(step.users.ids.sizes > 0)
         self.transact(
-            chain(messages, self._memberships(users) if users else ()), logged, step.offsets
+            chain(messages, self._memberships(named) if named else ()), logged, step.offsets
         )
-        self._pipeline.metrics.published.inc(len(users or ()))
+        self._pipeline.metrics.published.inc(len(named or ()))
 
     def transact(
         self,

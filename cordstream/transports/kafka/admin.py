@@ -15,6 +15,11 @@ from cordstream.transports.kafka.hanging import abort_hanging
 from cordstream.transports.kafka.interface import KafkaError, Partition, RefusedError, TopicState
 
 _TIMEOUT_MS = 4000
+_UNACCEPTABLE = (
+    errors.InvalidConfigurationError,
+    errors.InvalidReplicationFactorError,
+    errors.PolicyViolationError,
+)
 _REFUSALS = (errors.AuthorizationError, errors.SaslAuthenticationFailedError)
 
 
@@ -123,7 +128,7 @@ class Admin:
             try:
                 with suppress(errors.TopicAlreadyExistsError):  # another worker was first
                     self._client.create_topics({topic: wanted})
-            except (errors.InvalidReplicationFactorError, errors.PolicyViolationError) as error:
+            except _UNACCEPTABLE as error:
                 raise RefusedError(f"Kafka would not create the topic {topic}: {error}") from None
             self._client.wait_for_topics([topic])
 

@@ -19,6 +19,7 @@ RETAINED = {
     "segment.ms": str(24 * _HOUR_MS),
     "retention.ms": str(7 * 24 * _HOUR_MS),
 }
+_INFLATION_CAP = {"max.decompressed.message.bytes": str(16 * 2**20)}
 REATTACH = (
     "If this is intended, start one worker with `cordstream run --reattach`: it keeps the stored "
     "users, reads on from the oldest input that remains, and publishes everyone again"
@@ -41,9 +42,17 @@ def ensure_topic(admin: Admin, name: str, partitions: int, config: Mapping[str, 
     return state
 
 
+def ensure_input(admin: Admin, name: str, partitions: int) -> TopicState:
+    """A client inflates a record before we see it, so only the broker can refuse a bomb."""
+    try:
+        return ensure_topic(admin, name, partitions, RETAINED | _INFLATION_CAP)
+    except RefusedError:  # a broker too old for that setting
+        return ensure_topic(admin, name, partitions, RETAINED)
+
+
 def ensure_topics(admin: Admin, names: TopicNames, partitions: int) -> dict[str, TopicState]:
     """The input's partition count, when first seen, fixes the number of homes for good."""
-    found = {name: ensure_topic(admin, name, partitions, RETAINED) for name in names.inputs}
+    found = {name: ensure_input(admin, name, partitions) for name in names.inputs}
     homes = min(found[names.profiles].partitions, MAX_PARTITIONS)
     found[names.memberships] = ensure_topic(admin, names.memberships, homes, COMPACTED)
     found[names.changelog] = ensure_topic(admin, names.changelog, homes, COMPACTED)
