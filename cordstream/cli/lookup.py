@@ -21,7 +21,7 @@ def command(options: Options, user: str, explained: bool) -> None:
 
         with Reader(options.state) as state:
             found = Found(state, [user])
-            if found.memberships[0] is None and not found.elsewhere[0]:
+            if found.memberships[0] is None:
                 raise CordstreamError(f"no user {plain(user)} in {options.state}")
             document = msgspec.to_builtins(membership := found.one(0))
             if explained:

@@ -107,7 +107,9 @@ class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
 class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     """`[kafka]`: leave it out to take profiles over HTTP alone."""
 
-    bootstrap: Annotated[str, Meta(description="Brokers, separated by commas.")] = "127.0.0.1:9092"
+    bootstrap: Annotated[str, Meta(min_length=1, description="Brokers, separated by commas.")] = (
+        "127.0.0.1:9092"
+    )
     group: Annotated[KafkaName, Meta(description="The consumer group.")] = "cordstream"
     profiles: Annotated[KafkaName, Meta(description="The input topic.")] = "profiles"
     events: Annotated[

@@ -47,6 +47,7 @@ def open_state(
         if facts.expire_after is None:
             facts.trusted_ms = 0  # it was not being kept
         facts.expire_after = expire_after and float(expire_after)
+        facts.lease_ms = None
         facts.least_users = config.model.min_segment_users or least_users
     return store
 

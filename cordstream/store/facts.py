@@ -43,6 +43,7 @@ class Facts(msgspec.Struct, kw_only=True):
 
     revision: int = 0  # rises with each change of layout, catalogue or model
     served: list[int] = msgspec.field(default_factory=lambda: [0])  # homes held here, and whole
+    lease_ms: int | None = None  # after this, a worker's homes may have gone to another
     expire_after: float | None = None
     trusted_ms: int = 0  # the last time of day that the daemon believed
     expiry_paused: bool = False

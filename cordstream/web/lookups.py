@@ -1,5 +1,6 @@
 """Users' memberships under the model in use, from a state."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,15 +30,20 @@ class Found:
             self.elsewhere = np.zeros(len(users), bool)
             if len(served) < state.layout.homes:
                 self.elsewhere = ~np.isin(state.layout.home(keys), served)
-        self._starting, alive = not served, state.alive(self.records).tolist()
+        alive, lease_ms = state.alive(self.records), state.facts.lease_ms
+        self._unsure = not served or (lease_ms is not None and lease_ms < time.time_ns() // 10**6)
+        if self._unsure:  # a user who is not here may by now be with another worker
+            self.elsewhere |= ~alive
         scored = score(self.model, np.ascontiguousarray(self.records["levels"]))
         messages = to_messages(list(users), scored)
-        self.memberships = [m if here else None for m, here in zip(messages, alive, strict=True)]
+        self.memberships = [
+            m if here else None for m, here in zip(messages, alive.tolist(), strict=True)
+        ]
 
     def refusal(self) -> RequestError:
         """For a user whose home is not here, of whom this node cannot say that they are unknown."""
-        if self._starting:
-            return RequestError(503, "this node has yet to restore its users")
+        if self._unsure:
+            return RequestError(503, "this node is restoring its users, or has lost its group")
         return RequestError(
             421, "another worker holds this user; ask a replica (`cordstream serve`)"
         )

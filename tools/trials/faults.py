@@ -89,9 +89,12 @@ class Trial:
     def _broker_returns(self, revive, name):
         self.lookups_answer(ready=False)
         assert self.daemon.metric("kafka_up") == 0
+        healed = self.daemon.log.count("left open")
         revive()
         self.lookups_answer(ready=True)
-        return name
+        return name + "; it left a transaction hanging" * (
+            self.daemon.log.count("left open") > healed
+        )
 
     def slow_refinement(self):
         (self.folder / "sitecustomize.py").write_text(_SLOW_REFINEMENT)

@@ -49,6 +49,19 @@ class Worker(Member):
     def start(self) -> None:
         super().start()
         self.pipeline.outlet = lambda step: self.tenure.outlet(step)
+        with self.store.transaction():
+            self.store.facts.lease_ms = 0
+
+    def poll(self, timeout_s: float) -> bool | None:
+        polled = super().poll(timeout_s)
+        assert self.pipeline.config.kafka
+        facts, lease_ms = self.store.facts, int(1000 * self.pipeline.config.kafka.session_timeout)
+        # With every home and no Kafka, there is nobody who could know of other users.
+        alone = self.kafka == "down" and len(facts.served) == self.store.layout.homes
+        if (self._tenure or alone) and (facts.lease_ms or 0) < self.clock.now_ms() + 0.8 * lease_ms:
+            with self.store.transaction():
+                facts.lease_ms = self.clock.now_ms() + lease_ms
+        return polled
 
     def connected(self) -> None:
         session, member = self.session, self.store.notes.worker

@@ -78,8 +78,8 @@ class _LastWarning(logging.Handler):
 def _with_cause() -> Iterator[None]:
     """kafka-python only logs why it cannot connect, and raises a bare timeout."""
     logger, last = logging.getLogger("kafka.net.manager"), _LastWarning()
+    level, logger.propagate = logger.level, False
     logger.setLevel(logging.WARNING)
-    logger.propagate = False
     logger.addHandler(last)
     try:
         yield
@@ -89,6 +89,8 @@ def _with_cause() -> Iterator[None]:
             raise RefusedError(f"{error}: {last.text}. {remedy}") from None
         raise KafkaError(f"{error}: {last.text}") from None
     finally:
+        logger.setLevel(level)
+        logger.propagate = True
         logger.removeHandler(last)
 
 

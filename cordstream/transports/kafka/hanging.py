@@ -32,21 +32,26 @@ def abort_hanging(client: Any, group: str, topics: Iterable[str]) -> int:
     ours = {known.producer_id: known for known in client.describe_transactions(names).values()}
     # Open both before and after its coordinator said that it does not have that partition.
     hanging = [
-        AbortTransactionSpec(partition, producer, epoch, -1)
-        for partition, producer, epoch, _ in suspects & _open_transactions(client, partitions)
-        if producer in ours and partition not in ours[producer].topic_partitions
+        spec
+        for spec, _ in suspects & _open_transactions(client, partitions)
+        if spec.producer_id in ours
+        and spec.topic_partition not in ours[spec.producer_id].topic_partitions
     ]
-    for transaction in hanging:
-        client.abort_transaction(transaction)
+    for spec in hanging:
+        client.abort_transaction(spec)
     return len(hanging)
 
 
-def _open_transactions(client: Any, partitions: list[Any]) -> set[tuple[Any, int, int, int]]:
+def _open_transactions(client: Any, partitions: list[Any]) -> set[tuple[Any, int]]:
+    """What would abort each, and the offset at which it began."""
     return {
-        (partition, producer.producer_id, producer.producer_epoch, start)
-        for partition, state in client.describe_producers(partitions).items()
-        for producer in state.active_producers
-        if (start := producer.current_transaction_start_offset) >= 0
+        (
+            AbortTransactionSpec(at, p.producer_id, p.producer_epoch, max(p.coordinator_epoch, 0)),
+            start,
+        )
+        for at, state in client.describe_producers(partitions).items()
+        for p in state.active_producers
+        if (start := p.current_transaction_start_offset) >= 0
     }
 
 

@@ -47,6 +47,8 @@ def test_from_one_worker_to_three_and_back_to_two_under_load(daemons, topics):
     leader, paused, other = sorted([a, b, c], key=lambda worker: worker.client.status()["homes"])
     paused.process.send_signal(signal.SIGSTOP)
     share([leader, other])
+    for n in range(20):  # its HTTP processes still run, but it cannot know who is unknown
+        assert paused.request("GET", f"/v1/users/newcomer-{n}").status == 503
     paused.process.send_signal(signal.SIGCONT)
     share([a, b, c])
     leader.kill()
