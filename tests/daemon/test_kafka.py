@@ -9,7 +9,7 @@ import pytest
 from cordstream import ProfileProducer
 from cordstream.config import load_config
 from cordstream.transports.kafka.topics import ensure_input
-from tests.support.daemons import profiles, until
+from tests.support.daemons import profiles, schema_section, until
 from tests.support.data import planted
 from tests.support.kafka import Topics, assert_guarantee
 
@@ -88,6 +88,18 @@ def test_every_codec_and_both_formats_are_read(daemons, topics):
     daemon.settled()
     assert_guarantee(topics, daemon.client, USERS[:400])
     assert next(topics.read(topics.memberships)).value().startswith(b'{"user":')
+
+
+def test_tiers_rtc_and_a_mixed_schema_in_the_daemon(daemons, kafka_address):
+    topics, schema = Topics(kafka_address), schema_section(10) | {"positions": "frequency"}
+    schema["topics"][0] = {"name": "t0", "ordered": False, "weight": 2}
+    daemon = daemons(topics, schema=schema, model={"publish_tiers": True, "map": "rtc"}).start()
+    topics.send(profiles(LEVELS))
+    daemon.client.refine()
+    assert daemon.settled()["segments"] == 4
+    published = assert_guarantee(topics, daemon.client, USERS)
+    assert published["u1"]["tiers"] == daemon.client.lookup("u1", explain=True)["explain"]["tiers"]
+    assert daemon.request("GET", "/v1/map").json()["method"] == "rtc"
 
 
 def test_aborted_transactions_are_not_read(daemons, topics):

@@ -67,6 +67,7 @@ def test_from_one_worker_to_three_and_back_to_two_under_load(daemons, topics):
             sum(cell["users"] for cell in daemon.request("GET", "/v1/map").json()["cells"]) == users
         )
         until(lambda d=daemon: sum(s["users"] for s in d.client.segments()["segments"]) == users)
+    assert replica.metric('records_total{outcome="replayed"}') >= users
     user = next(user for user, levels in load.expected.items() if levels)
     assert sorted(w.request("GET", f"/v1/users/{user}").status for w in (paused, other)) == [
         200,
