@@ -1,6 +1,8 @@
 """What the estimators share: reading profiles, checking parameters, and scoring by centroids."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform, get_type_hints
 
@@ -209,7 +211,16 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, SoftClusterer):  # type
 
     def _nearest(self, levels: Array) -> Iterator[tuple[slice, Nearest]]:
         scorer = ProfileScorer(self.geometry_, self.centroids_, self._distance)
-        return ((rows, scorer(levels[rows])) for rows in blocks(len(levels)))
+        parts, threads = list(blocks(len(levels))), _threads(len(levels))
+        with ThreadPoolExecutor(threads) as pool:
+            apply: Any = pool.map if threads > 1 else map
+            yield from zip(parts, apply(scorer, (levels[rows] for rows in parts)), strict=True)
+
+
+def _threads(rows: int) -> int:
+    """One for each 100,000 rows, within the limit that scikit-learn's own estimators obey."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(rows // 100_000, int(limit) if limit.isdigit() else os.cpu_count() or 1))
 
 
 def blocks(rows: int) -> Iterator[slice]:

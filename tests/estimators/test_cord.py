@@ -101,3 +101,12 @@ def test_the_engine_does_not_load_scikit_learn():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "cordstream.algorithms.rtc" in loaded
     assert not {"sklearn", "scipy.optimize", "scipy.sparse"} & set(loaded)
+
+
+def test_more_threads_give_the_same_memberships(monkeypatch):
+    levels = planted(300_000, 6, 4)[0]
+    model, results = Cord(4, levels=5, random_state=0).fit(levels[:2000]), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        results.append(model.memberships(levels))
+    np.testing.assert_equal(*results)

@@ -1,8 +1,10 @@
 """The algorithms through the Python classes, on one thread. Each side gets its favourite dtype."""
 
+import os
 import tracemalloc
 from functools import partial
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import betulars
 import numpy as np
@@ -102,6 +104,8 @@ def memberships(name, levels):
 
     job, ours = f"Two memberships, {name}", lambda: model.memberships(levels)
     yield row(job, "MiniBatchKMeans, top two", len(levels), ours, top_two)
+    on_two = patch.dict(os.environ, OMP_NUM_THREADS="2")(lambda: model.memberships(levels))
+    yield row(f"{job}, 2 threads", "ours on one", len(levels), on_two, ours)
     yield row(job, "its hard `predict`", len(levels), ours, lambda: peer.predict(floats))
 
 
