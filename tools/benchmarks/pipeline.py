@@ -8,6 +8,7 @@ from contextlib import closing
 
 import numpy as np
 from kafka import KafkaAdminClient
+from kafka.errors import BrokerResponseError
 from sklearn.cluster import MiniBatchKMeans
 
 from tests.support.data import msnbc, planted
@@ -40,7 +41,10 @@ def consumption(address, group, total, pid, most_s=60, finish=None):
         while not (last and (last[1] >= total or last[0] - first[0] > most_s)):
             assert time.monotonic() < deadline, "the consumer stalled"
             time.sleep(0.04)
-            offsets = admin.list_group_offsets(group)[group]
+            try:
+                offsets = admin.list_group_offsets(group)[group]
+            except BrokerResponseError:  # a new broker has yet to elect the group's coordinator
+                continue
             done = sum(
                 max(at.offset, 0) for tp, at in offsets.items() if tp.topic.endswith("profiles")
             )

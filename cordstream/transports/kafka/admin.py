@@ -66,11 +66,17 @@ def translated(settings: KafkaSettings) -> Iterator[None]:
 
 
 class _LastWarning(logging.Handler):
+    """Keeps a refusal over anything later: the last try is often cut short by the timeout."""
+
     text = ""
+
+    @property
+    def refused(self) -> bool:
+        return "SaslAuthenticationFailed" in self.text or "CERTIFICATE_VERIFY_FAILED" in self.text
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
-        if text.startswith("Bootstrap connection") and not (self.text and "timed out" in text):
+        if text.startswith("Bootstrap connection") and not self.refused:
             self.text = text.partition("failed: ")[2].partition(" (backoff")[0]
 
 
@@ -84,10 +90,12 @@ def _with_cause() -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
-        if "SaslAuthenticationFailed" in last.text or "CERTIFICATE_VERIFY_FAILED" in last.text:
-            remedy = "Check the sasl_ and tls keys of [kafka]"
-            raise RefusedError(f"{error}: {last.text}. {remedy}") from None
-        raise KafkaError(f"{error}: {last.text}") from None
+        # A broker may also refuse by just hanging up, as it does when it stops.
+        doubted = last.refused or "disconnected" in last.text
+        remedy = ". Check the sasl_ and tls keys of [kafka]" * doubted
+        raise (RefusedError if last.refused else KafkaError)(
+            f"{error}: {last.text}{remedy}"
+        ) from None
     finally:
         logger.setLevel(level)
         logger.propagate = True
