@@ -47,7 +47,8 @@ class Housekeeper:
             self._shrink_at = now + _SHRINK_AFTER_S
         elif now >= self._shrink_at:
             folded = self._store.shrink()
-            self._shrink_at = now if folded else math.inf
+            if not folded:  # a reader or a checkpoint may be in the way
+                self._shrink_at = math.inf if self._store.empty_wal() else now + _SHRINK_AFTER_S
         return swept or folded
 
     def folded(self) -> Job:

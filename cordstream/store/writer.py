@@ -234,7 +234,6 @@ class Writer(Reader):
     def shrink(self) -> bool:
         """Give some free pages back to the file system. False once there are none."""
         if not self._value("PRAGMA freelist_count"):
-            self.empty_wal()
             return False
         with explained(self.folder):
             self.connection.executescript("PRAGMA incremental_vacuum(2048)")

@@ -47,7 +47,7 @@ def measure(daemon, feed, users):
     seconds, cpu = time.monotonic() - began, cpu_seconds(pid) - cpu
     assert daemon.settled()["users"] == users
     busy_disk = daemon.client.status()["state_bytes"] / users - 36
-    until(lambda: not (daemon.state / "state.db-wal").stat().st_size)
+    until(lambda: (daemon.state / "state.db-wal").stat().st_size < 2**20)
     disk = daemon.client.status()["state_bytes"] / users - 36
     return {
         "Ingest": rate(left, seconds),
