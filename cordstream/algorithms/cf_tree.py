@@ -17,13 +17,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cordstream.algorithms import cf_kernels as kernels
-from cordstream.algorithms.cf_kernels import BRANCHING, FREE, MIXED, PROTECTED, PURE
+from cordstream.algorithms import cf_entries, cf_nodes
+from cordstream.algorithms.cf_entries import FREE, MIXED, PROTECTED, PURE
+from cordstream.algorithms.cf_nodes import BRANCHING
 from cordstream.algorithms.codes import make_codebook
 from cordstream.algorithms.geometry import Geometry, row_weights
 from cordstream.algorithms.points import Points
 from cordstream.algorithms.repeats import gather
-from cordstream.compiled import Array
+from cordstream.compiled import Array, aligned_zeros
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.topics import UNKNOWN
 
@@ -69,10 +70,10 @@ class Tree:
         self.capacity = self._capacity(max_entries or MAX_ENTRIES, max_bytes)
         self.nbytes = self._bytes(self.capacity)
         nodes, entries = (
-            {name: np.zeros(*array) for name, array in layout.items()}
+            {name: aligned_zeros(*array) for name, array in layout.items()}
             for layout in self._layouts(self.capacity)
         )
-        self.nodes, self.entries = kernels.Nodes(**nodes), kernels.Entries(**entries)
+        self.nodes, self.entries = cf_nodes.Nodes(**nodes), cf_entries.Entries(**entries)
         self._state["words"] = self._book.words // 2
         self._reindex()
 
@@ -100,10 +101,14 @@ class Tree:
 
     def absorb(self, levels: Array, weights: Array | None = None) -> Array:
         """Add profiles, with positive weights, and return a handle for each."""
-        levels, weights = self.geometry.checked(levels), row_weights(weights, len(levels))
-        if gathered := gather(levels, weights):
-            return self._absorb(*gathered[:3]).take(gathered.of_row)
-        return self._absorb(levels, weights, np.ones(len(levels), np.int32))
+        levels = self.geometry.checked(levels)
+        weights = None if weights is None else row_weights(weights, len(levels))
+        if gathered := gather(levels):
+            handles = self._absorb(gathered.levels, gathered.weights(weights), gathered.copies)
+            return handles[gathered.of_row]
+        return self._absorb(
+            levels, row_weights(weights, len(levels)), np.ones(len(levels), np.int32)
+        )
 
     def _absorb(self, levels: Array, weights: Array, copies: Array) -> Array:
         if levels.max(initial=0) == UNKNOWN:
@@ -111,7 +116,9 @@ class Tree:
         fixed = self.nodes, self.entries, self._book, self.geometry.offsets
         handles, done = np.empty(len(levels), np.int32), 0
         while True:
-            done += kernels.absorb(*fixed, *(a[done:] for a in (levels, weights, copies, handles)))
+            done += cf_entries.absorb(
+                *fixed, *(a[done:] for a in (levels, weights, copies, handles))
+            )
             if done == len(levels):
                 return handles
             self.rebuild()
@@ -120,7 +127,7 @@ class Tree:
         """Take out profiles that were absorbed with weight 1."""
         levels, handles = self.geometry.checked(levels), np.array(handles, np.int32)
         fixed = self.nodes, self.entries, self.geometry.offsets
-        if len(handles) != len(levels) or kernels.retract(*fixed, levels, handles) < len(levels):
+        if len(handles) != len(levels) or cf_entries.retract(*fixed, levels, handles) < len(levels):
             raise CordstreamError("a profile was to leave the summary but is not in it")
 
     def release_handles(self) -> None:
@@ -147,7 +154,7 @@ class Tree:
         targets = np.arange(self.capacity)
         radius = self._fitting_radius(unprotected, targets, len(order) - len(unprotected))
         self._plant(unprotected, radius, targets, self.capacity)
-        kernels.merge(entries, unprotected, targets)
+        cf_entries.merge(entries, unprotected, targets)
         held = self._held_handles()
         entries.homes[held] = targets[entries.homes[held]]
         self._state["radius"] = radius
@@ -186,7 +193,7 @@ class Tree:
         self._state["free_nodes"] = len(parents) - 1
         self._state["root"], self._state["height"] = 0, 1
         self.nodes.sizes[0], parents[0] = 0, -1
-        return kernels.plant(self.nodes, self.entries.codes, order, radius, targets, most)
+        return cf_nodes.plant(self.nodes, self.entries.codes, order, radius, targets, most)
 
     def _held_handles(self) -> Array:
         held = self.entries.holders > 0
@@ -202,7 +209,7 @@ class Tree:
         self._state["free_entry"] = _chain(self.nodes.leaves, np.flatnonzero(kinds == FREE))
         self._state["free_handle"] = _chain(entries.homes, np.flatnonzero(~self._held_handles()))
         protected = np.flatnonzero(kinds == PROTECTED)
-        kernels.remember(entries, protected)
+        cf_entries.remember(entries, protected)
         # A newcomer must clearly beat the rarest protected profile, or the two would take turns.
         crowded = len(protected) >= int(self.capacity * _PROTECTED_SHARE)
         bar = 2 * entries.counts[protected].min() if crowded else _LEAST_PROTECTED_COUNT
@@ -232,9 +239,9 @@ class Tree:
 
     def _layouts(self, capacity: int) -> tuple[_Layout, _Layout]:
         words, handles = self._book.words, capacity * _HANDLES_PER_ENTRY
-        nodes = capacity // (kernels.LEAST_FILL - 1) + 4  # enough if every node is at its least
+        nodes = capacity // (cf_nodes.LEAST_FILL - 1) + 4  # enough if every node is at its least
         return {
-            "state": ((1,), kernels.STATE),
+            "state": ((1,), cf_nodes.STATE),
             "codes": ((nodes, words, BRANCHING), np.uint64),
             "children": ((nodes, BRANCHING), np.int32),
             "sizes": ((nodes,), np.int32),
@@ -251,7 +258,7 @@ class Tree:
             "handles": ((capacity,), np.int32),
             "homes": ((handles,), np.int32),
             "holders": ((handles,), np.int32),
-            "common": ((2 << capacity.bit_length(),), kernels.COMMON),
+            "common": ((2 << capacity.bit_length(),), cf_entries.COMMON),
         }
 
     def _bytes(self, capacity: int) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from cordstream.algorithms import fuzzy_centroids
 from cordstream.algorithms.merging import Stage, stages
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.seeding import grow
 from cordstream.compiled import Array
 
 PRICE = 0.02
@@ -36,7 +37,7 @@ def choose(
     present_k: int = 0,
 ) -> Choice:
     many = min(2 * len(proposed) + 24, _MOST_FITTED)
-    centroids = fuzzy_centroids.grow(points, proposed[: many // 2], many, rng)
+    centroids = grow(points, proposed[: many // 2], many, rng)
     centroids = fuzzy_centroids.refine(
         points, centroids, fuzzy_centroids.SHARP, max_iterations=8
     ).centroids

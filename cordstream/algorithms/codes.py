@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cordstream.algorithms.geometry import Geometry
-from cordstream.compiled import Array
+from cordstream.compiled import Array, inline
 from cordstream.schema.topics import UNKNOWN
 
 _MOST_BITS_PER_STEP = 4
@@ -23,12 +23,23 @@ class Codebook(NamedTuple):
     """
 
     ends: Array  # int64 [word + 1]: the range of pieces in each word
-    topics: Array  # uint32 [piece]
+    topics: Array  # int64 [word]: the first piece's topic; each later piece has the next
     bits: Array  # uint64 [piece, rank + 1]; UNKNOWN + 1 wraps to 0
 
     @property
     def words(self) -> int:
         return len(self.ends) - 1
+
+
+@inline
+def encode(book: Codebook, ranks: Array, code: Array) -> None:
+    """Fill `code` with the first words of a profile's."""
+    for w in range(len(code)):
+        word, topic = np.uint64(0), np.uint64(book.topics[w])
+        for piece in range(np.uint64(book.ends[w]), np.uint64(book.ends[w + 1])):
+            word |= book.bits[piece, np.uint8(ranks[topic] + np.uint8(1))]
+            topic += np.uint64(1)
+        code[w] = word
 
 
 def make_codebook(geometry: Geometry) -> Codebook:
@@ -45,10 +56,10 @@ def make_codebook(geometry: Geometry) -> Codebook:
         for start in range(0, len(owner), 64):
             owners = owner[start : start + 64]
             placed = half[:, start : start + 64] << np.arange(len(owners), dtype=np.uint64)
-            topics += np.unique(owners).tolist()
+            topics.append(owners[0])
             bits += [placed[:, owners == t].sum(axis=1) for t in np.unique(owners)]
-            ends.append(len(topics))
-    return Codebook(np.array(ends), np.array(topics, np.uint32), np.array(bits))
+            ends.append(len(bits))
+    return Codebook(np.array(ends), np.array(topics), np.array(bits))
 
 
 def _patterns(geometry: Geometry) -> list[Array]:

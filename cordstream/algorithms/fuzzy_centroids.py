@@ -6,20 +6,30 @@ all the centroids slide to the mean.
 """
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from cordstream.algorithms.nearest import Nearest
-from cordstream.algorithms.points import Points
+from cordstream.algorithms.geometry import fill_costs, normalise_into
+from cordstream.algorithms.nearest import (
+    Nearest,
+    SparseRows,
+    empty_table,
+    fill_table,
+    nearest_to_rows,
+)
+from cordstream.algorithms.points import Points, accumulate
+from cordstream.algorithms.seeding import grow
 from cordstream.compiled import Array, kernel
-from cordstream.compiled.ops import LANES
+from cordstream.compiled.cores import shared_map
 
 FUZZIFIER = 1.3
 SHARP = 1.05  # nearly k-means
 STARTS = 20
+_WORTH_SHARING = 50_000  # stored cells
 _KNOTS = 4096
+_NEGLIGIBLE = 1e-5  # a share that is not worth adding
 
 
 class Fit(NamedTuple):
@@ -28,13 +38,12 @@ class Fit(NamedTuple):
     iterations: int
 
 
-def step(points: Points, centroids: Array, fuzzifier: float = FUZZIFIER) -> tuple[Array, Nearest]:
-    """One iteration: the next centroids, and each point's nearest among the present ones."""
-    nearest = points.nearest(centroids)
-    shares = np.empty(nearest.distance.shape)
-    _interpolate(nearest.distance, _powers(fuzzifier), shares)
-    histograms = points.histograms(nearest.which, len(centroids), shares)
-    return points.geometry.normalise(histograms, centroids), nearest
+class _Workspace(NamedTuple):
+    sums: Array  # [centroid, cell]: costs, and then histograms
+    masses: Array
+    table: Array
+    nearest: Nearest
+    shares: Array  # [point, 2]
 
 
 def refine(
@@ -45,11 +54,15 @@ def refine(
     tolerance: float = 1e-3,
 ) -> Fit:
     """Iterate until no weight moves by more than `tolerance`."""
-    iterations, moved = 0, np.inf
-    while iterations < max_iterations and moved > tolerance:
-        before, (centroids, _) = centroids, step(points, centroids, fuzzifier)
-        iterations, moved = iterations + 1, np.abs(centroids - before).max()
-    return Fit(centroids, points.cost(points.nearest(centroids).which[:, 0]), iterations)
+    geometry, k = points.geometry, len(centroids)
+    centroids = np.array(centroids, np.float64, order="C")
+    table, nearest = empty_table(k, 1 + geometry.n_cells), Nearest.empty(len(points))
+    work = _Workspace(
+        np.empty_like(centroids), np.empty(k), table, nearest, np.empty((len(points), 2))
+    )
+    fixed = points.rows, points.counts, geometry.offsets, geometry.delta, _powers(fuzzifier)
+    iterations = _iterate(*fixed, int(max_iterations), float(tolerance), centroids, work)
+    return Fit(centroids, points.cost(nearest.which[:, 0]), iterations)
 
 
 def settle(points: Points, centroids: Array, fuzzifier: float = FUZZIFIER) -> Fit:
@@ -62,29 +75,6 @@ def settle(points: Points, centroids: Array, fuzzifier: float = FUZZIFIER) -> Fi
     return sharp if fuzzy.cost > 1.004 * sharp.cost else fuzzy
 
 
-def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> Array:
-    """Add centroids until there are `k`, or until every point has one of its own.
-
-    This is greedy k-means++: each is the best of a few points drawn in proportion to how much
-    nearer a centroid could be to them.
-    """
-    if not len(centroids):
-        first = rng.choice(len(points), 1, p=points.counts / points.users)
-        centroids = points.centroids(points.shares(first))
-    distance = points.nearest(centroids).distance[:, 0].copy()
-    while len(centroids) < k:
-        excess = distance - points.spreads
-        odds = np.cumsum(points.counts * np.where(excess > 1e-4 * (1 + distance), excess, 0))
-        if odds[-1] <= 0:
-            break
-        drawn = np.searchsorted(odds, odds[-1] * rng.random(LANES), "right")
-        candidates = points.centroids(points.shares(drawn))
-        distances = np.minimum(points.distances(candidates), distance[:, None])
-        best = (points.counts.astype(np.float32) @ distances).argmin()
-        centroids, distance = np.vstack([centroids, candidates[best]]), distances[:, best]
-    return centroids
-
-
 def cold_fit(
     points: Points,
     k: int,
@@ -94,12 +84,14 @@ def cold_fit(
     given: Iterable[Array] = (),
 ) -> Fit:
     """The best of many starts, `given` ones included. Each round drops the costlier half."""
-    nothing = np.empty((0, points.geometry.n_cells))
-    field = [grow(points, start[:k], k, rng) for start in [*given, *[nothing] * starts]]
+    seeds = [*given, *[np.empty((0, points.geometry.n_cells))] * starts]
+    pays = len(points.rows.cells) > _WORTH_SHARING
+    # Each start has its own generator, so that the order in which they run changes nothing.
+    pairs = zip(seeds, rng.spawn(len(seeds)), strict=True)
+    field = list(shared_map(lambda pair: grow(points, pair[0][:k], k, pair[1]), pairs, pays))
     while len(field) > 1:
-        fits = [refine(points, centroids, SHARP, max_iterations=4) for centroids in field]
-        fits.sort(key=lambda fit: fit.cost)
-        field = [fit.centroids for fit in fits[: len(fits) // 2]]
+        fits = shared_map(partial(refine, points, fuzzifier=SHARP, max_iterations=4), field, pays)
+        field = [fit.centroids for fit in sorted(fits, key=lambda fit: fit.cost)[: len(field) // 2]]
     return settle(points, field[0], fuzzifier)
 
 
@@ -107,9 +99,8 @@ def cold_fit(
 def _powers(fuzzifier: float) -> Array:
     """[knot, 2]: u^m of the nearest and the runner-up, as d₁ / d₂ goes from 0 to 1."""
     odds = np.linspace(0, 1, _KNOTS + 1) ** (1 / (fuzzifier - 1))
-    return np.asarray(
-        (np.column_stack([np.ones_like(odds), odds]) / (1 + odds[:, None])) ** fuzzifier
-    )
+    powers = (np.column_stack([np.ones_like(odds), odds]) / (1 + odds[:, None])) ** fuzzifier
+    return np.where(powers < _NEGLIGIBLE, 0, powers)
 
 
 @kernel
@@ -121,3 +112,28 @@ def _interpolate(distance: Array, powers: Array, shares: Array) -> None:
         for j in range(2):
             low, high = powers[knot, j], powers[knot + 1, j]
             shares[i, j] = low + (high - low) * (place - knot)
+
+
+@kernel
+def _iterate(
+    rows: SparseRows,
+    counts: Array,
+    offsets: Array,
+    delta: Array,
+    powers: Array,
+    max_iterations: int,
+    tolerance: float,
+    centroids: Array,
+    work: _Workspace,
+) -> int:
+    """Move `centroids`, and leave each point's nearest among the last ones in `work`."""
+    iterations, moved = 0, np.inf
+    while True:
+        fill_costs(centroids, offsets, delta, True, work.sums)
+        fill_table(work.sums, offsets[:-1], work.table)
+        nearest_to_rows(rows, work.table, work.nearest)
+        if iterations >= max_iterations or moved <= tolerance:
+            return iterations
+        _interpolate(work.nearest.distance, powers, work.shares)
+        accumulate(rows, counts, offsets, work.nearest.which, work.shares, work.sums, work.masses)
+        iterations, moved = iterations + 1, normalise_into(work.sums, offsets, centroids)

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from cordstream.compiled import Array, kernel
+from cordstream.compiled import Array, inline, kernel
 from cordstream.schema.errors import InputError
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
 
@@ -56,13 +56,11 @@ class Geometry:
 
     def normalise(self, histograms: Array, fallback: Array | None = None) -> Array:
         """Centroids from histograms. A topic that nobody answered takes `fallback`'s weights."""
-        histograms = np.maximum(histograms, 0.0)
-        known = self.per_topic(histograms)[..., self.topic_of]
-        weights = np.empty_like(histograms)
+        weights = np.empty(histograms.shape)
         weights[...] = 1 / self.sizes[self.topic_of] if fallback is None else fallback
-        # Sums of signed terms leave dust where the true sum is 0.
-        answered = known > 1e-6 * known.max(axis=-1, keepdims=True)
-        return np.asarray(np.divide(histograms, known, out=weights, where=answered))
+        sums = np.require(histograms, np.float64, ["C", "W"]).reshape(-1, self.n_cells)
+        normalise_into(sums, self.offsets, weights.reshape(sums.shape))
+        return weights
 
     def costs(self, centroids: Array, distance: Distance = "energy") -> Array:
         """[centroid, cell]: what having that level adds to a profile's distance.
@@ -71,8 +69,8 @@ class Geometry:
         spread, ½ Σ Σ w w δ, which makes a cluster's histogram its best centroid.
         """
         costs = np.empty((len(centroids), self.n_cells))
-        weights = np.ascontiguousarray(centroids, np.float64)
-        _costs(weights, self.offsets, self.delta, 0.5 * (distance == "energy"), costs)
+        weights = np.require(centroids, np.float64, ["C", "W"])
+        fill_costs(weights, self.offsets, self.delta, distance == "energy", costs)
         return costs
 
     def spread(self, histograms: Array) -> Array:
@@ -144,25 +142,49 @@ def _delta(topic: Topic, shares: Array) -> Array:
 
 
 @kernel
-def _costs(weights: Array, offsets: Array, delta: Array, own: float, costs: Array) -> None:
-    for c in range(len(weights)):
+def normalise_into(histograms: Array, offsets: Array, centroids: Array) -> float:
+    """Overwrite each answered topic of `centroids`. Returns the largest change of a weight."""
+    moved = 0.0
+    for c in range(len(histograms)):
+        sums, weights, largest = histograms[c], centroids[c], 0.0
+        for value in sums:
+            largest = max(largest, value)
         for t in range(len(offsets) - 1):
-            start, end = offsets[t], offsets[t + 1]
-            spread = 0.0
+            cells, known = range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])), 0.0
+            for cell in cells:
+                known += max(sums[cell], 0)
+            if known > 1e-6 * largest:  # sums of signed terms leave dust where the true sum is 0
+                for cell in cells:
+                    weight = max(sums[cell], 0) / known
+                    moved, weights[cell] = max(moved, abs(weight - weights[cell])), weight
+    return moved
+
+
+@kernel
+def fill_costs(centroids: Array, offsets: Array, delta: Array, energy: bool, costs: Array) -> None:
+    for c in range(len(centroids)):
+        weights = centroids[c]
+        for t in range(len(offsets) - 1):
+            start, end, spread = np.uint64(offsets[t]), np.uint64(offsets[t + 1]), 0.0
             for cell in range(start, end):
                 expected = 0.0
-                for level in range(end - start):
-                    expected += weights[c, start + level] * delta[cell, level]
+                for other in range(start, end):
+                    expected += weights[other] * delta[cell, np.uint64(other - start)]
                 costs[c, cell] = expected
-                spread += weights[c, cell] * expected
+                spread += weights[cell] * expected
             for cell in range(start, end):
-                costs[c, cell] -= own * spread
+                costs[c, cell] -= energy * spread / 2
+
+
+@inline
+def count_profile(ranks: Array, weight: float, offsets: Array, histogram: Array) -> None:
+    for t in range(len(ranks)):
+        if ranks[t] != UNKNOWN:
+            histogram[np.uint64(offsets[t] + ranks[t])] += weight
 
 
 @kernel
 def _count(levels: Array, groups: Array, weights: Array, offsets: Array, sums: Array) -> None:
     for i in range(len(levels)):
         if groups[i] >= 0:
-            for t in range(levels.shape[1]):
-                if levels[i, t] != UNKNOWN:
-                    sums[groups[i], offsets[t] + levels[i, t]] += weights[i]
+            count_profile(levels[i], weights[i], offsets, sums[groups[i]])

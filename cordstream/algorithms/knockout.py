@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.compiled.ops import popcount
+from cordstream.compiled.ops import SLOTS, load_slots, popcounts, sum_slots
 from cordstream.schema.topics import UNKNOWN
 
 THRESHOLD = 0.3
@@ -76,7 +76,9 @@ def printed_core(
             sets[members], axis=0, return_inverse=True, return_counts=True
         )
         far = np.empty(len(distinct), np.int64)
-        _far_weights(distinct, np.ascontiguousarray(distinct.T), counts, threshold, far)
+        spare = (0, -len(counts) % SLOTS)
+        witnesses = np.ascontiguousarray(np.pad(distinct.T, [(0, 0), spare]))
+        _far_weights(distinct, witnesses, np.pad(counts, spare), threshold, far)
         core[members] = far[which.ravel()] <= most_far
     return core
 
@@ -123,14 +125,15 @@ def _touched(levels: Array, sets: Array) -> None:
 
 @inline
 def _far_weight(own: Array, sets: Array, weights: Array, threshold: float) -> int:
-    far = 0
-    for witness in range(len(weights)):
-        differing = either = 0
+    """The weight of the witnesses that are far. Their number is a multiple of SLOTS."""
+    bar, far = int(threshold * 2**32) + 2, load_slots(sets[0]) * 0
+    for at in range(0, len(weights), SLOTS):
+        margin = far * 0
         for w in range(len(own)):
-            differing += popcount(own[w] ^ sets[w, witness])
-            either += popcount(own[w] | sets[w, witness])
-        far += weights[witness] * (differing > threshold * either + 1e-9)
-    return far
+            theirs = load_slots(sets[w, at:])
+            margin = margin + popcounts(theirs | own[w]) * bar - popcounts(theirs ^ own[w]) * 2**32
+        far = far + (margin >> 63) * load_slots(weights[at:])  # 1 where the margin is negative
+    return sum_slots(far)
 
 
 @kernel

@@ -16,9 +16,9 @@ from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
 
 SIDE = 12
-STEPS = 30
+STEPS = 20
 FINAL_RADIUS = 0.55
-_DAMPING = 0.75  # the power that counts are raised to
+_DAMPING = 0.85  # the power that counts are raised to
 _WARM_RADIUS, _WARM_STEPS = 0.8, 6
 
 
@@ -42,11 +42,11 @@ def step(points: Points, neurons: Array, radius: float) -> Array:
 
 
 def train(points: Points, side: int, rng: np.random.Generator, steps: int = STEPS) -> Array:
-    """[neuron, cell]: a new map, with the radius shrinking from half the side."""
+    """[neuron, cell]: a new map, with the radius shrinking from a third of the side."""
     points = _damped(points)
     drawn = rng.choice(len(points), side * side, p=points.counts / points.users)
     neurons = points.centroids(points.shares(drawn))
-    for radius in np.geomspace(max(side / 2, FINAL_RADIUS), FINAL_RADIUS, steps):
+    for radius in np.geomspace(max(side / 3, FINAL_RADIUS), FINAL_RADIUS, steps):
         neurons = step(points, neurons, radius)
     return neurons
 

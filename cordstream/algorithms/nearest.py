@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cordstream.algorithms.geometry import Distance, Geometry
-from cordstream.compiled import Array, inline, kernel
-from cordstream.compiled.ops import LANES, add, least, load, multiply, splat, store, without
+from cordstream.compiled import Array, aligned_zeros, inline, kernel
+from cordstream.compiled.ops import LANES, least, load, minimum, splat, store, without
 
 
 class Nearest(NamedTuple):
@@ -41,16 +41,11 @@ class SparseRows(NamedTuple):
     values: Array  # float32
 
 
-def _blocks(columns: Array) -> Array:
-    """[row, centroid] as flat [block, row, lane]. Row 0 keeps spare lanes out of reach."""
-    rows, k = columns.shape
-    table = np.zeros((rows, -(-k // LANES) * LANES), np.float32)
-    table[0] = np.inf
-    table[:, :k] = columns
-    spare = np.empty(table.size + LANES, np.float32)
-    flat = spare[-spare.ctypes.data % 64 // 4 :][: table.size]  # a row to each cache line
-    flat.reshape(-1, rows, LANES)[:] = table.reshape(rows, -1, LANES).transpose(1, 0, 2)
-    return flat
+def empty_table(k: int, rows: int) -> Array:
+    """float32 [block, row, lane], for `k` centroids. Row 0 keeps spare lanes out of reach."""
+    table = aligned_zeros((-(-k // LANES), rows, LANES), np.float32)
+    table[:, 0] = np.inf
+    return table
 
 
 class ProfileScorer:
@@ -58,16 +53,16 @@ class ProfileScorer:
 
     def __init__(self, geometry: Geometry, centroids: Array, distance: Distance = "energy") -> None:
         self._geometry = geometry
-        # Each topic's costs follow a row of zeros, where UNKNOWN + 1 wraps to.
+        # Each topic's costs follow a row of zeros, which UNKNOWN reads as rank -1.
         costs = np.insert(geometry.costs(centroids, distance), geometry.lowest, 0, axis=1)
-        self._table = _blocks(np.vstack([np.zeros(len(centroids)), costs.T]))
-        self._starts = LANES * (1 + geometry.lowest + np.arange(len(geometry.lowest)))
-        self._block_size = LANES * (1 + costs.shape[1])
+        self._table = empty_table(len(costs), 1 + costs.shape[1])
+        fill_table(costs, geometry.lowest[:0], self._table)
+        self._starts = LANES * (2 + geometry.lowest + np.arange(len(geometry.lowest)))
 
     def __call__(self, levels: Array) -> Nearest:
         found = Nearest.empty(len(levels))
         levels = self._geometry.checked(levels)
-        _nearest_to_profiles(levels, self._starts, self._table, self._block_size, *found)
+        _nearest_to_profiles(levels, self._starts, self._table, *found)
         return found
 
 
@@ -75,21 +70,31 @@ class RowScorer:
     """Distances of sparse rows: the mean, over an entry's users, of their own distances."""
 
     def __init__(self, geometry: Geometry, centroids: Array, distance: Distance = "energy") -> None:
-        costs = geometry.costs(centroids, distance)
-        self._table = _blocks(np.vstack([costs[:, geometry.lowest].sum(axis=1), costs.T]))
-        self._block_size = LANES * (1 + geometry.n_cells)
-        self._k = len(centroids)
+        self._table, self._k = empty_table(len(centroids), 1 + geometry.n_cells), len(centroids)
+        fill_table(geometry.costs(centroids, distance), geometry.lowest, self._table)
 
     def nearest(self, rows: SparseRows) -> Nearest:
         found = Nearest.empty(len(rows.ends) - 1)
-        _nearest_to_rows(*rows, self._table, self._block_size, *found)
+        nearest_to_rows(rows, self._table, found)
         return found
 
     def distances(self, rows: SparseRows) -> Array:
         """float32 [row, centroid]."""
-        distances = np.empty((len(rows.ends) - 1, -(-self._k // LANES) * LANES), np.float32)
-        _all_distances(*rows, self._table, self._block_size, distances.reshape(-1))
+        distances = np.empty((len(rows.ends) - 1, len(self._table) * LANES), np.float32)
+        _all_distances(rows, self._table, distances)
         return distances[:, : self._k]
+
+
+@kernel
+def fill_table(costs: Array, base_cells: Array, table: Array) -> None:
+    """Row 0 gets the costs of the base cells, summed, and each later row those of one cell."""
+    for c in range(len(costs)):
+        base, block, lane = 0.0, c // LANES, c % LANES
+        for cell in base_cells:
+            base += costs[c, cell]
+        table[block, 0, lane] = base
+        for cell in range(costs.shape[1]):
+            table[block, 1 + cell, lane] = costs[c, cell]
 
 
 _Two = tuple[Any, Any, Any, Any]  # the nearest's distance and index, then the runner-up's
@@ -118,60 +123,67 @@ def _write(best: _Two, row: int, index: Array, distance: Array) -> None:
 
 @kernel
 def _nearest_to_profiles(
-    levels: Array, starts: Array, table: Array, block_size: int, index: Array, distance: Array
+    levels: Array, starts: Array, table: Array, index: Array, distance: Array
 ) -> None:
-    blocks = len(table) // block_size
     for i in range(len(levels)):
-        best, known = _NONE_YET, 0
-        for block in range(blocks):
-            origin = block * block_size
+        best, ranks, unknown = _NONE_YET, levels[i], np.int8(-1)
+        for block in range(len(table)):
             # Two sums, so that an addition need not wait for the one before it.
-            even, odd = load(table, origin), splat(0)
+            costs = table[block]
+            even, odd = load(costs, 0), splat(0)
             for t in range(len(starts)):
-                row = np.uint8(levels[i, t] + 1)
-                known |= row  # type: ignore[assignment]
-                even, odd = odd, add(even, load(table, origin + starts[t] + LANES * np.int64(row)))
-            best = _keep_two(best, add(even, odd), block * LANES)
-        _write(best if known else _NONE_YET, i, index, distance)
+                rank = np.int8(ranks[t])
+                unknown &= rank
+                even, odd = odd, even + load(costs, starts[t] + LANES * np.int64(rank))
+            best = _keep_two(best, even + odd, block * LANES)
+        _write(_NONE_YET if unknown == -1 else best, i, index, distance)
 
 
 @inline
-def _row_lanes(cells: Array, values: Array, start: int, end: int, table: Array, at: int) -> Array:
-    lanes = load(table, at)
-    for j in range(np.uint64(start), np.uint64(end)):  # unsigned: no test for a negative index
-        costs = load(table, at + LANES * (1 + np.int64(cells[j])))
-        lanes = add(lanes, multiply(costs, splat(values[j])))
+def row_lanes(rows: SparseRows, i: int, costs: Array) -> Array:
+    """A row's distances to the centroids of one block of a table."""
+    lanes = load(costs, 0)
+    # Unsigned, so that there is no test for a negative index.
+    for j in range(np.uint64(rows.ends[i]), np.uint64(rows.ends[i + 1])):
+        lanes = lanes + load(costs, LANES * (1 + np.int64(rows.cells[j]))) * rows.values[j]
     return lanes
 
 
+@inline
+def _three_blocks(rows: SparseRows, i: int, table: Array, block: int, best: _Two) -> _Two:
+    """One walk along a row serves three sums, which the processor adds side by side."""
+    first, second, third = table[block], table[block + 1], table[block + 2]
+    a, b, c = load(first, 0), load(second, 0), load(third, 0)
+    for j in range(np.uint64(rows.ends[i]), np.uint64(rows.ends[i + 1])):
+        at, value = LANES * (1 + np.int64(rows.cells[j])), splat(rows.values[j])
+        a, b, c = (
+            a + load(first, at) * value,
+            b + load(second, at) * value,
+            c + load(third, at) * value,
+        )
+    if least(minimum(minimum(a, b), c))[0] >= best[2]:
+        return best
+    best = _keep_two(_keep_two(best, a, block * LANES), b, (block + 1) * LANES)
+    return _keep_two(best, c, (block + 2) * LANES)
+
+
 @kernel
-def _nearest_to_rows(
-    ends: Array,
-    cells: Array,
-    values: Array,
-    table: Array,
-    block_size: int,
-    index: Array,
-    distance: Array,
-) -> None:
-    blocks = len(table) // block_size
-    for i in range(len(index)):
+def nearest_to_rows(rows: SparseRows, table: Array, found: Nearest) -> None:
+    in_threes = len(table) // 3 * 3
+    for i in range(len(found.which)):
         best = _NONE_YET
-        for block in range(blocks):
-            lanes = _row_lanes(cells, values, ends[i], ends[i + 1], table, block * block_size)
-            best = _keep_two(best, lanes, block * LANES)
-        _write(best, i, index, distance)
+        for block in range(0, in_threes, 3):
+            best = _three_blocks(rows, i, table, block, best)
+        for block in range(in_threes, len(table)):
+            best = _keep_two(best, row_lanes(rows, i, table[block]), block * LANES)
+        _write(best, i, found.which, found.distance)
 
 
 @kernel
-def _all_distances(
-    ends: Array, cells: Array, values: Array, table: Array, block_size: int, distances: Array
-) -> None:
-    blocks = len(table) // block_size
-    for i in range(len(ends) - 1):
-        for block in range(blocks):
-            lanes = _row_lanes(cells, values, ends[i], ends[i + 1], table, block * block_size)
-            store(distances, (i * blocks + block) * LANES, lanes)
+def _all_distances(rows: SparseRows, table: Array, distances: Array) -> None:
+    for i in range(len(distances)):
+        for block in range(len(table)):
+            store(distances[i], block * LANES, row_lanes(rows, i, table[block]))
 
 
 @kernel

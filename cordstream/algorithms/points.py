@@ -23,23 +23,17 @@ class Points:
     @classmethod
     def from_histograms(cls, geometry: Geometry, histograms: Array, counts: Array) -> Self:
         """`counts` must be positive."""
-        shares = np.divide(histograms, counts[:, None], dtype=np.float32)
-        shares[:, geometry.lowest] -= 1
-        used = np.flatnonzero(shares)
-        ends = np.searchsorted(used, np.arange(len(shares) + 1) * geometry.n_cells)
-        cells = (used % geometry.n_cells).astype(np.uint16)
-        rows = SparseRows(ends, cells, shares.ravel()[used])
-        return cls(geometry, rows, row_weights(counts, len(shares)))
+        histograms = np.require(histograms, np.float64, ["C", "W"])
+        counts, rows = row_weights(counts, len(histograms)), _room(len(counts), histograms.size + 1)
+        _compress_histograms(histograms, counts, geometry.rank_of, rows)
+        return cls(geometry, _trimmed(rows), counts)
 
     @classmethod
     def from_profiles(cls, geometry: Geometry, levels: Array, weights: Array | None = None) -> Self:
         levels = geometry.checked(levels)
-        size = 2 * np.count_nonzero(levels)
-        ends = np.zeros(len(levels) + 1, np.int64)
-        cells, values = np.empty(size, np.uint16), np.empty(size, np.float32)
-        _compress_profiles(levels, geometry.offsets, ends, cells, values)
-        rows = SparseRows(ends, cells[: ends[-1]], values[: ends[-1]])
-        return cls(geometry, rows, row_weights(weights, len(levels)))
+        rows = _room(len(levels), 2 * np.count_nonzero(levels))
+        _compress_profiles(levels, geometry.offsets, *rows)
+        return cls(geometry, _trimmed(rows), row_weights(weights, len(levels)))
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -70,8 +64,7 @@ class Points:
     def shares(self, chosen: Array) -> Array:
         """[chosen, cell]: the mean histograms of some points."""
         shares = np.zeros((len(chosen), self.geometry.n_cells))
-        _expand(*self.rows, np.arange(len(self))[chosen], shares)
-        shares[:, self.geometry.lowest] += 1
+        expand(self.rows, self.geometry.offsets, np.arange(len(self))[chosen], shares)
         return shares
 
     def centroids(self, histograms: Array) -> Array:
@@ -91,10 +84,10 @@ class Points:
         shares = np.ones(groups.shape) if shares is None else np.asarray(shares, float, order="C")
         if shares.size != groups.size or groups.max(initial=-1) >= n_groups:
             raise ValueError(f"each share needs one group below {n_groups}")
-        sums, masses = np.zeros((n_groups, self.geometry.n_cells)), np.zeros(n_groups)
-        _accumulate(*self.rows, self.counts, groups, shares.reshape(groups.shape), sums, masses)
-        sums[:, self.geometry.lowest] += masses[:, None]
-        return np.maximum(sums, 0, out=sums)
+        sums, masses = np.empty((n_groups, self.geometry.n_cells)), np.empty(n_groups)
+        shares = shares.reshape(groups.shape)
+        accumulate(self.rows, self.counts, self.geometry.offsets, groups, shares, sums, masses)
+        return sums
 
     def masses(self, groups: Array, n_groups: int) -> Array:
         """The users in each group."""
@@ -104,6 +97,29 @@ class Points:
         """The mean energy distance of users from their own group's histogram."""
         histograms = self.histograms(groups, int(groups.max()) + 1)
         return float(self.geometry.spread(histograms).sum() / self.users)
+
+
+def _room(rows: int, size: int) -> SparseRows:
+    return SparseRows(
+        np.zeros(rows + 1, np.int64), np.empty(size, np.uint16), np.empty(size, np.float32)
+    )
+
+
+def _trimmed(rows: SparseRows) -> SparseRows:
+    return SparseRows(rows.ends, rows.cells[: rows.ends[-1]], rows.values[: rows.ends[-1]])
+
+
+@kernel
+def _compress_histograms(
+    histograms: Array, counts: Array, rank_of: Array, rows: SparseRows
+) -> None:
+    end = np.uint64(0)
+    for i in range(len(histograms)):
+        for cell in range(len(rank_of)):
+            share = np.float32(histograms[i, cell] / counts[i]) - np.float32(rank_of[cell] == 0)
+            rows.cells[end], rows.values[end] = cell, share
+            end += np.uint64(share != 0)
+        rows.ends[i + 1] = end
 
 
 @kernel
@@ -123,28 +139,35 @@ def _compress_profiles(
 
 
 @kernel
-def _expand(ends: Array, cells: Array, values: Array, chosen: Array, dense: Array) -> None:
+def expand(rows: SparseRows, offsets: Array, chosen: Array, shares: Array) -> None:
+    """Add the chosen rows' mean histograms to `shares`."""
     for i in range(len(chosen)):
-        for j in range(ends[chosen[i]], ends[chosen[i] + 1]):
-            dense[i, cells[j]] = values[j]
+        for j in range(rows.ends[chosen[i]], rows.ends[chosen[i] + 1]):
+            shares[i, rows.cells[j]] += rows.values[j]
+        for lowest in offsets[:-1]:
+            shares[i, lowest] += 1
 
 
 @kernel
-def _accumulate(
-    ends: Array,
-    cells: Array,
-    values: Array,
+def accumulate(
+    rows: SparseRows,
     counts: Array,
+    offsets: Array,
     groups: Array,
     shares: Array,
     sums: Array,
     masses: Array,
 ) -> None:
+    """Fill `sums` with each group's histogram, and `masses` with its users."""
+    sums[:], masses[:] = 0, 0
     for i in range(len(counts)):
         for g in range(groups.shape[1]):
             mass = counts[i] * shares[i, g]
             if groups[i, g] >= 0 and mass > 0:
                 group = np.uint32(groups[i, g])
                 masses[group] += mass
-                for j in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
-                    sums[group, cells[j]] += mass * values[j]
+                for j in range(np.uint64(rows.ends[i]), np.uint64(rows.ends[i + 1])):
+                    sums[group, rows.cells[j]] += mass * rows.values[j]
+    for at in range(len(sums)):
+        for lowest in offsets[:-1]:
+            sums[at, lowest] = max(sums[at, lowest] + masses[at], 0)

@@ -7,23 +7,24 @@ is within the estimate's error, separation is the better judge.
 
 import numpy as np
 
-from cordstream.algorithms import fuzzy_centroids
-from cordstream.algorithms.fuzzy_centroids import Fit
+from cordstream.algorithms.fuzzy_centroids import SHARP, STARTS, Fit, refine, settle
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.seeding import grow
 
+_ITERATIONS = 10  # enough to compare starts; only the chosen one is run to its end
 _NEGLIGIBLE = 0.015  # an error under this share of the cost: a few thousand users or more
 
 
-def clearest(
-    points: Points, cheapest: Fit, rng: np.random.Generator, starts: int = fuzzy_centroids.STARTS
-) -> Fit:
+def clearest(points: Points, cheapest: Fit, rng: np.random.Generator, starts: int = STARTS) -> Fit:
     """The best separated fit within a standard error of the lowest cost. Often `cheapest`."""
     k, error = len(cheapest.centroids), _standard_error(points, cheapest)
     if k == 1 or error <= _NEGLIGIBLE * cheapest.cost:
         return cheapest
-    fits = [cheapest, *(fuzzy_centroids.cold_fit(points, k, rng, 1) for _ in range(starts))]
+    seeds = (grow(points, cheapest.centroids[:0], k, rng) for _ in range(starts))
+    fits = [cheapest, *(refine(points, seed, SHARP, _ITERATIONS) for seed in seeds)]
     bar = min(fit.cost for fit in fits) + error
-    return max((fit for fit in fits if fit.cost <= bar), key=lambda fit: _separation(points, fit))
+    best = max((fit for fit in fits if fit.cost <= bar), key=lambda fit: _separation(points, fit))
+    return cheapest if best is cheapest else settle(points, best.centroids)
 
 
 def _standard_error(points: Points, fit: Fit) -> float:

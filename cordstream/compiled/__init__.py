@@ -1,19 +1,21 @@
 """The `kernel` decorator, and the few operations that numba needs to be taught.
 
 A kernel is a loop over arrays that its caller allocates. It checks no bounds, so its wrapper
-validates first. numba's cache misses edits to a callee in another file; kernels therefore call
-only their own file's kernels and this package's operations.
+validates first. It may use the kernels and constants of a module that it imports a kernel from
+by name, and the constants of `schema`: a change to any of those compiles it again.
 
 With `NUMBA_DISABLE_JIT=1` numba is never imported and the same source runs as plain Python,
 which answers for one user sooner than the compiler loads.
 """
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,14 +37,22 @@ def _compile(function: Function, forceinline: bool) -> Function:
     import numba
 
     import cordstream.compiled.lowering  # noqa: F401
+    from cordstream.compiled.cache import KernelCache
 
     # Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
     compiled = numba.njit(
         function, nogil=True, error_model="numpy", forceinline=forceinline, _nrt=False
     )
     with suppress(RuntimeError):  # no folder is writable: compile at each start
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def on_first_compile(notify: Callable[[], object]) -> None:

@@ -58,6 +58,7 @@ class Service:
         """Until a signal, or `stopping` is set. `on_ready` gets a thread, and the URL."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self.stopping.set())
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # a refinement leaves the other cores alone
         sys.setswitchinterval(0.001)  # so that a refinement never holds the loop up for long
         on_first_compile(lambda: log.info("compiling kernels, which takes some seconds"))
         with ExitStack() as stack:

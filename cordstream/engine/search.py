@@ -11,6 +11,7 @@ from cordstream.algorithms.choose_k import MOST_WITHOUT_GAP, PRICE, choose
 from cordstream.algorithms.fuzzy_centroids import Fit
 from cordstream.algorithms.merging import stages
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.seeding import grow
 from cordstream.algorithms.separation import clearest
 from cordstream.compiled import Array
 
@@ -101,7 +102,7 @@ class Search:
         return fit
 
     def _grow(self, centroids: Array, k: int) -> Array:
-        return fuzzy_centroids.grow(self.points, centroids, k, self.rng)
+        return grow(self.points, centroids, k, self.rng)
 
     def _cold(self, k: int, start: Array) -> Fit:
         return self._without_small(

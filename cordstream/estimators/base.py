@@ -1,8 +1,6 @@
 """What the estimators share: reading profiles, checking parameters, and scoring by centroids."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform, get_type_hints
 
@@ -21,7 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 from cordstream.algorithms.geometry import Distance, Geometry, row_weights
 from cordstream.algorithms.nearest import Nearest, ProfileScorer
 from cordstream.algorithms.points import Points
+from cordstream.algorithms.repeats import gather
 from cordstream.compiled import Array
+from cordstream.compiled.cores import shared_map
 from cordstream.estimators.scales import make_schema
 from cordstream.estimators.tables import Table
 from cordstream.schema.errors import InputError, shorten
@@ -163,8 +163,12 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, SoftClusterer):  # type
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         levels, weights = self._begin(X, sample_weight)
+        gathered = gather(levels) if weights is None else None
+        if gathered:  # each different profile is then absorbed and labelled once
+            levels, weights = gathered.levels, gathered.weights(None)
         self._fit(levels, weights)
-        self.labels_ = self._label(levels)
+        labels = self._label(levels)
+        self.labels_ = labels[gathered.of_row] if gathered else labels
         return self
 
     def _fit(self, levels: Array, weights: Array | None) -> None:
@@ -211,16 +215,8 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, SoftClusterer):  # type
 
     def _nearest(self, levels: Array) -> Iterator[tuple[slice, Nearest]]:
         scorer = ProfileScorer(self.geometry_, self.centroids_, self._distance)
-        parts, threads = list(blocks(len(levels))), _threads(len(levels))
-        with ThreadPoolExecutor(threads) as pool:
-            apply: Any = pool.map if threads > 1 else map
-            yield from zip(parts, apply(scorer, (levels[rows] for rows in parts)), strict=True)
-
-
-def _threads(rows: int) -> int:
-    """One for each 100,000 rows, within the limit that scikit-learn's own estimators obey."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(rows // 100_000, int(limit) if limit.isdigit() else os.cpu_count() or 1))
+        pays = len(levels) > 2 * BLOCK_ROWS
+        return shared_map(lambda rows: (rows, scorer(levels[rows])), blocks(len(levels)), pays)
 
 
 def blocks(rows: int) -> Iterator[slice]:

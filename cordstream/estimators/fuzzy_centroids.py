@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from cordstream.algorithms.fuzzy_centroids import FUZZIFIER, STARTS, cold_fit, grow, refine, settle
+from cordstream.algorithms.fuzzy_centroids import FUZZIFIER, STARTS, cold_fit, refine, settle
 from cordstream.algorithms.geometry import Distance, Geometry, row_weights
 from cordstream.algorithms.points import Points
 from cordstream.algorithms.printed import FuzzyRule
+from cordstream.algorithms.seeding import grow
 from cordstream.algorithms.separation import clearest
 from cordstream.compiled import Array
 from cordstream.estimators.base import (

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
-from cordstream.algorithms import cf_kernels, fuzzy_centroids
-from cordstream.algorithms.cf_kernels import BRANCHING, FREE, MIXED, PROTECTED
+from cordstream.algorithms import cf_nodes, fuzzy_centroids
+from cordstream.algorithms.cf_entries import FREE, MIXED, PROTECTED
+from cordstream.algorithms.cf_nodes import BRANCHING
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.nearest import ProfileScorer
@@ -86,7 +87,7 @@ def test_the_distance_is_the_rank_distance(topics, unknown, seed):
     levels = planted(BRANCHING - 1, topics, 9, seed, unknown=unknown)[0]
     tree = tree_of(topics, max_entries=64)
     homes, found = tree.entry_of(tree.absorb(levels)), np.empty(BRANCHING, np.int64)
-    cf_kernels._measure(tree.nodes, 0, tree.entries.codes[homes[0]], found)
+    cf_nodes._measure(tree.nodes, 0, tree.entries.codes[homes[0]], found)
     known = levels != UNKNOWN
     apart = (np.abs(levels.astype(int) - levels[0]) * (known & known[0])).sum(axis=1)
     # A topic that only one of the two knows costs one step.

@@ -23,7 +23,8 @@ def test_a_step_follows_the_formula(drawn, k, m):
     )
     mass = geometry.per_topic(sums)[:, geometry.topic_of]
 
-    after, _ = fuzzy_centroids.step(Points.from_profiles(geometry, levels, weights), centroids, m)
+    points = Points.from_profiles(geometry, levels, weights)
+    after = fuzzy_centroids.refine(points, centroids, m, max_iterations=1).centroids
     np.testing.assert_allclose(after[mass > 1e-2], (sums / (mass + 1e-300))[mass > 1e-2], atol=1e-3)
     np.testing.assert_array_equal(after[mass == 0], centroids[mass == 0])
 

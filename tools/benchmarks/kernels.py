@@ -82,7 +82,7 @@ def fit_and_label(name, levels):
     floats = levels.astype(np.float32)
 
     def ours():
-        return Cord(K, levels=5, max_entries=ENTRIES, random_state=0).fit(levels).predict(levels)
+        return Cord(K, levels=5, max_entries=ENTRIES, random_state=0).fit_predict(levels)
 
     for peer, theirs in {
         "betula-cluster": lambda: betula().fit_predict(floats),
