@@ -39,7 +39,7 @@ def _distances(nodes: Nodes, node: int, code: Array) -> Array:
     """From `code` to every slot. A topic known on one side only costs a quarter."""
     half, codes = len(code) // 2, nodes.codes[node]
     if nodes.state[0]["words"] == half:
-        bits = popcounts(load_slots(codes[0]) ^ code[0])
+        bits: Array = popcounts(load_slots(codes[0]) ^ code[0])
         for w in range(1, half):
             bits = bits + popcounts(load_slots(codes[w]) ^ code[w])
         return bits

@@ -29,7 +29,7 @@ def stages(points: Points, centroids: Array, least_users: float = 0) -> Iterator
 
     Clusters under `least_users` merge first, and no stage that holds one is yielded.
     """
-    geometry, labels = points.geometry, points.nearest(centroids).which[:, 0]
+    geometry, labels = points.geometry, points.labels(centroids)
     users = points.masses(labels, len(centroids))
     histograms, users = points.histograms(labels, len(centroids))[users > 0], users[users > 0]
     while True:

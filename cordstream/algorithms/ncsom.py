@@ -34,7 +34,7 @@ def side_of(neurons: Array) -> int:
 
 def step(points: Points, neurons: Array, radius: float) -> Array:
     side = side_of(neurons)
-    histograms = points.histograms(points.nearest(neurons).which[:, 0], len(neurons))
+    histograms = points.histograms(points.labels(neurons), len(neurons))
     # A Gaussian over the grid is one over the rows times one over the columns.
     bell = np.exp(-((np.arange(side)[:, None] - np.arange(side)) ** 2) / (2 * radius**2))
     by_row = (bell @ histograms.reshape(side, -1)).reshape(side, side, -1)
@@ -83,5 +83,5 @@ def basins(heights: Array, users: Array) -> Array:
 
 def propose(points: Points, neurons: Array) -> Array:
     """Starting centroids, one for each cluster that the map shows."""
-    users = points.masses(points.nearest(neurons).which[:, 0], len(neurons))
+    users = points.users_near(neurons)
     return np.asarray(neurons[basins(similarity_map(points.geometry, neurons), users)])

@@ -31,7 +31,7 @@ class Points:
     @classmethod
     def from_profiles(cls, geometry: Geometry, levels: Array, weights: Array | None = None) -> Self:
         levels = geometry.checked(levels)
-        rows = _room(len(levels), 2 * np.count_nonzero(levels))
+        rows = _room(len(levels), 2 * int(np.count_nonzero(levels)))
         _compress_profiles(levels, geometry.offsets, *rows)
         return cls(geometry, _trimmed(rows), row_weights(weights, len(levels)))
 
@@ -92,6 +92,21 @@ class Points:
     def masses(self, groups: Array, n_groups: int) -> Array:
         """The users in each group."""
         return np.bincount(groups, self.counts, n_groups)
+
+    def labels(self, centroids: Array) -> Array:
+        """Each point's nearest centroid."""
+        return self.nearest(centroids).which[:, 0]
+
+    def users_near(self, centroids: Array) -> Array:
+        """How many users each centroid is the nearest of."""
+        return self.masses(self.labels(centroids), len(centroids))
+
+    def average(self, values: Array) -> float:
+        """Over users, of a value for each point."""
+        return float(self.counts @ values / self.users)
+
+    def cost_of(self, centroids: Array) -> float:
+        return self.cost(self.labels(centroids))
 
     def cost(self, groups: Array) -> float:
         """The mean energy distance of users from their own group's histogram."""

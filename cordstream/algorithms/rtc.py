@@ -151,7 +151,7 @@ def train(points: Points, side: int, rng: np.random.Generator) -> Array:
 def resume(points: Points, neurons: Array) -> Array:
     """Follow the data from a checkpoint, coolly enough that the picture stays put."""
     side, relation = side_of(neurons), Relation(points, derive_alpha(points, len(neurons)))
-    labels = points.nearest(neurons).which[:, 0].astype(np.int64)
+    labels = points.labels(neurons).astype(np.int64)
     for temperature in np.geomspace(_WARM_TEMPERATURE, FINAL_TEMPERATURE, _WARM_STEPS):
         relation.sweep(labels, closeness_of(side, temperature), np.arange(len(points)))
     return neurons_of(points, labels, side)
@@ -159,7 +159,7 @@ def resume(points: Points, neurons: Array) -> Array:
 
 def propose(points: Points, neurons: Array) -> Array:
     """Starting centroids, most users first: the relational analysis of the map's cells."""
-    nearest = points.nearest(neurons).which[:, 0]
+    nearest = points.labels(neurons)
     users = points.masses(nearest, len(neurons))
     histograms = points.histograms(nearest, len(neurons))[users > 0]
     cells = Points.from_histograms(points.geometry, histograms, users[users > 0])

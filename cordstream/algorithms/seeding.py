@@ -1,6 +1,6 @@
 """Starting centroids, by greedy k-means++.
 
-Each is the best of a few points, drawn in proportion to how much nearer a centroid could be to them.
+Each is the best of a few points, drawn in proportion to how much nearer to one they could be.
 """
 
 from typing import NamedTuple
@@ -33,7 +33,8 @@ def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> 
     work = _Workspace(
         np.empty(len(points)),
         np.empty(LANES, np.int64),
-        *np.empty((2, LANES, geometry.n_cells)),
+        np.empty((LANES, geometry.n_cells)),
+        np.empty((LANES, geometry.n_cells)),
         empty_table(LANES, 1 + geometry.n_cells),
         aligned_zeros((len(points), LANES), np.float32),
     )

@@ -35,4 +35,4 @@ def _standard_error(points: Points, fit: Fit) -> float:
 def _separation(points: Points, fit: Fit) -> float:
     """The mean of 1 − d₁ / d₂: the silhouette, with centroids standing for their members."""
     near, far = points.nearest(fit.centroids).distance.T
-    return float(points.counts @ (1 - near / np.maximum(far, 1e-12)) / points.users)
+    return points.average(1 - near / np.maximum(far, 1e-12))

@@ -36,7 +36,7 @@ def command(
     options: Options, file: str, segments: int | str | None, seed: int | None, report: Path | None
 ) -> None:
     """Find the segments of FILE (- is stdin), and store them for `run` to continue from."""
-    from cordstream.daemon.fitting import exact_cost, fit
+    from cordstream.daemon.fitting import fit
     from cordstream.logs import configure_logs
     from cordstream.store import Reader
     from cordstream.store.database import exists
@@ -50,12 +50,12 @@ def command(
             stored = state.schema if state.model or state.census() or state.unfolded() else None
     with open_source(file, config, time.time_ns() // 10**6, stored) as source:
         with progress_bar() as progress:
-            fit(options.state, config, source, progress)
+            cost = fit(options.state, config, source, progress)
         for line in source.report():
             click.echo(plain(line), err=True)
     with Reader(options.state) as state:
         counts = {"accepted": source.accepted, "rejected": source.rejected}
-        document = describe_segments(state) | {"cost": round(exact_cost(state), 4)} | counts
+        document = describe_segments(state) | {"cost": round(cost, 4)} | counts
         print_segments(document, options.json)
         if report:
             from cordstream.web.report import write_report

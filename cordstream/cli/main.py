@@ -45,7 +45,16 @@ def cli(
     context.obj = Options(config_path, state, as_json)
 
 
+class _WithoutPandas:
+    """No command uses pandas, but pyarrow and sqlite-utils would load it wherever it is installed."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command line does without pandas", name=name)
+
+
 def main() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
     # Our matrices are small, and idle BLAS threads would spin on the cores that lookups need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A poll makes tens of thousands of objects and no cycles; the collector would walk them, and

@@ -1,4 +1,4 @@
-"""Sharing independent pieces of work among the cores. Kernels release the GIL, so threads will do."""
+"""Sharing independent work among the cores. Kernels release the GIL, so threads will do."""
 
 import os
 from collections import deque

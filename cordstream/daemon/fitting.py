@@ -1,7 +1,8 @@
 """The daemon's pipeline run once over a file, in one transaction: all of it is stored, or none."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
@@ -15,21 +16,22 @@ from cordstream.daemon.pipeline import Pipeline
 from cordstream.daemon.sweeper import Sweeper
 from cordstream.engine import catalogue
 from cordstream.engine.keys import SECRET_BYTES
-from cordstream.engine.refinement import Refinement
+from cordstream.engine.model import Model
+from cordstream.engine.refinement import Refinement, Snapshot
 from cordstream.engine.users import Layout
 from cordstream.metrics import Metrics
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError
 from cordstream.store.database import locked
-from cordstream.store.reader import Reader
+from cordstream.store.loading import Load
 from cordstream.store.reshaping import is_blank, reshape
-from cordstream.store.writer import Writer
 from cordstream.transports.files import Source
 
 Progress = Callable[[str, float | None], object]
 
 
-def fit(folder: Path, config: Config, source: Source, progress: Progress) -> None:
+def fit(folder: Path, config: Config, source: Source, progress: Progress) -> float:
+    """Returns the model's cost over every stored user, rather than over a sample."""
     batches = source.batches()
     first = next(batches)
     layout = Layout(schema=source.schema, secret=_secret(first, config.model.seed))
@@ -43,28 +45,41 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> Non
             raise InputError(
                 f"the state in {folder} follows Kafka; add to it with `cordstream produce`"
             )
-        pipeline = Pipeline(store, config, Clock(), Metrics())
-        with store.transaction():
-            if is_blank(store) and not store.model and not store.notes.kafka:  # a fit that failed
+        pipeline, blank = Pipeline(store, config, Clock(), Metrics()), is_blank(store)
+        with store.without_wal() if blank else nullcontext(), store.transaction():
+            if blank and not store.model:  # after a fit that failed, the secret is another file's
                 reshape(store, replace(store.layout, secret=layout.secret), {})
-            for batch in chain([first], batches):
-                if source.progress and not config.summary.expected_users:
-                    store.summary.tree.expected_users = (
-                        store.users + source.accepted / source.progress
-                    )
-                pipeline.ingest(batch)
-                progress("Reading", source.progress)
-            progress("Summarising", None)
-            store.fold_all()
-            progress("Refining", None)
-            _refine(pipeline, store, config)
-            sweeper = Sweeper(pipeline)
-            while store.notes.sweep.shards_left:
-                progress("Labelling", 1 - sweeper.backlog / max(store.users, 1))
-                sweeper.step()
-            store.fold_all()
+            _expire(pipeline)
+            cost = _load(pipeline, source, chain([first], batches), progress)
         if store.removals:
             store.scrub()
+    return cost
+
+
+def _expire(pipeline: Pipeline) -> None:
+    if pipeline.store.facts.expire_after:
+        pipeline.store.start_sweep()
+        while pipeline.store.notes.sweep.shards_left:
+            Sweeper(pipeline).step()
+
+
+def _load(
+    pipeline: Pipeline, source: Source, batches: Iterable[ProfileBatch], progress: Progress
+) -> float:
+    store = pipeline.store
+    with Load(store) as load:
+        for batch in batches:
+            load.add(store.layout.users(batch, pipeline.clock.now_ms()))
+            progress("Reading", source.progress)
+        progress("Summarising", None)
+        snapshot = load.summarise(lambda users: pipeline.admit(users)[0])
+        progress("Refining", None)
+        model = _refine(pipeline, snapshot)
+        histograms = np.zeros(model.centroids.shape)
+        for done, part in enumerate(load.write(model), 1):
+            histograms += part
+            progress("Labelling", done / store.addresses.shard_count)
+    return float(model.geometry.spread(histograms).sum() / store.users)
 
 
 def _secret(first: ProfileBatch, seed: int) -> bytes:
@@ -76,29 +91,17 @@ def _secret(first: ProfileBatch, seed: int) -> bytes:
     return digest.digest()[:SECRET_BYTES]
 
 
-def _refine(pipeline: Pipeline, store: Writer, config: Config) -> None:
-    snapshot, least = pipeline.snapshot(), store.facts.least_users
+def _refine(pipeline: Pipeline, snapshot: Snapshot) -> Model:
+    store, least = pipeline.store, pipeline.store.facts.least_users
     if snapshot.points.users < least:
         raise InputError(
             f"a model needs {least} users with a known level, not {snapshot.points.users:.0f}"
         )
-    settings = replace(config.model, min_segment_users=least)
+    settings = replace(pipeline.config.model, min_segment_users=least)
     now_ms = pipeline.clock.now_ms()
     outcome = Refinement(
         snapshot, settings, store.checkpoint, store.model, now_ms, forced=True
     ).run()
     pipeline.decide(catalogue.refined(store.catalogue, store.model, outcome, {}))
-
-
-def exact_cost(state: Reader) -> float:
-    """The model's cost over every stored user, rather than over a sample."""
-    model = state.model
-    assert model
-    histograms, users = np.zeros(model.centroids.shape), 0
-    for chunk in state.scan():
-        levels = chunk.levels
-        histograms += model.geometry.histograms(
-            levels, model.scorer(levels).which[:, 0], len(model.ids)
-        )
-        users += len(chunk)
-    return float(model.geometry.spread(histograms).sum() / max(users, 1))
+    assert store.model
+    return store.model

@@ -69,18 +69,21 @@ class Pipeline:
 
     def prepare(self, users: Users) -> Step:
         """The step for arriving records: those that take effect, with their memberships."""
+        users, outcomes = self.admit(users)
+        users.set_published(score(self.store.model, users.levels).rows)
+        return Step(users, outcomes=outcomes)
+
+    def admit(self, users: Users) -> tuple[Users, Counter[str]]:
+        """Each user's last record that takes effect, and what became of all of them."""
         verdicts = self._freshness.judge(users.records, self.store.find, self.clock.now_ms())
         users = users.where(verdicts == Verdict.ACCEPTED)
         profiles = int(np.count_nonzero(users.records["kind"] == PROFILE))
-        outcomes = {
-            "accepted": profiles,
-            "erased": len(users) - profiles,
-            "stale": int(np.count_nonzero(verdicts == Verdict.STALE)),
-            "suppressed": int(np.count_nonzero(verdicts == Verdict.SUPPRESSED)),
-        }
-        users = users.latest()
-        users.set_published(score(self.store.model, users.levels).rows)
-        return Step(users, outcomes=Counter(outcomes))
+        return users.latest(), Counter(
+            accepted=profiles,
+            erased=len(users) - profiles,
+            stale=int(np.count_nonzero(verdicts == Verdict.STALE)),
+            suppressed=int(np.count_nonzero(verdicts == Verdict.SUPPRESSED)),
+        )
 
     def decide(self, decision: Decision) -> None:
         catalogue = replace(decision.catalogue, serial=self.store.catalogue.serial + 1)

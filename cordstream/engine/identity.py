@@ -11,7 +11,7 @@ def identify(
     points: Points, centroids: Array, last: Model | None, next_id: int
 ) -> tuple[list[int], list[Change]]:
     """An id for each centroid, and what changed. New ids count up from `next_id`."""
-    labels = points.nearest(centroids).which[:, 0]
+    labels = points.labels(centroids)
     users = points.masses(labels, len(centroids))
     heirs = _match(points, last.centroids, centroids) if last else {}
     ids = [0] * len(centroids)
@@ -25,7 +25,7 @@ def identify(
         return ids, [Change("birth", ids[new]) for new in born]
 
     # flows[old, new]: today's users, by their segment under each model.
-    before = points.nearest(last.centroids).which[:, 0]
+    before = points.labels(last.centroids)
     flows = points.masses(before * len(ids) + labels, len(last.ids) * len(ids))
     flows = flows.reshape(len(last.ids), len(ids))
     changes = []

@@ -25,6 +25,7 @@ SAMPLE_USERS = 20_000
 MAPS: dict[str, ModuleType] = {"ncsom": ncsom, "rtc": rtc}
 _COST_DRIFT = 0.03  # since the last cold start; beyond it another is tried
 _HARDLY_MOVED, _HARDLY_REWEIGHED = 0.01, 0.01  # share of first segments; mean change of weight
+_HARDLY_SAVED = 0.005  # users on a border change sides by chance, and that saves next to nothing
 _CLEARLY_WORSE = 1.02
 
 Verdict = Literal["published", "unchanged", "waiting", "pinned", "collapsed", "worse"]
@@ -121,7 +122,7 @@ class Refinement:
         return replace(
             before,
             neurons=neurons,
-            neuron_users=points.masses(points.nearest(neurons).which[:, 0], len(neurons)),
+            neuron_users=points.users_near(neurons),
             map=settings.map,
             refinements=before.refinements + 1,
             refined_ms=self.now_ms,
@@ -132,12 +133,14 @@ class Refinement:
     def _judge(self, fit: Fit, after: Checkpoint) -> Outcome:
         if self.last is None:
             return self._publish(fit, after)
-        if objection := object_to(self.snapshot.points, fit, self.last):
+        points = self.snapshot.points
+        if objection := object_to(points, fit, self.last):
             return Outcome(replace(after, centroids=self.last.centroids), objection, None)
         outcome = self._publish(fit, after)
         assert outcome.model
-        moved, reweighed = difference(self.snapshot.points, self.last, outcome.model)
-        alike = moved < _HARDLY_MOVED and reweighed < _HARDLY_REWEIGHED
+        moved, reweighed = difference(points, self.last, outcome.model)
+        saves = fit.cost < (1 - _HARDLY_SAVED) * points.cost_of(self.last.centroids)
+        alike = reweighed < _HARDLY_REWEIGHED and (moved < _HARDLY_MOVED or not saves)
         if alike and not outcome.model.changes and not self._outdated(self.last):
             return Outcome(replace(after, centroids=fit.centroids, churn=moved), "unchanged", None)
         return outcome._replace(checkpoint=replace(outcome.checkpoint, churn=moved))
@@ -146,8 +149,7 @@ class Refinement:
         """Whether a model must go even though its successor is much the same."""
         if last.publishes_tiers != self.settings.publish_tiers:
             return True
-        points = self.snapshot.points
-        users = points.masses(points.nearest(last.centroids).which[:, 0], len(last.ids))
+        users = self.snapshot.points.users_near(last.centroids)
         return bool(users.min() < (self.settings.min_segment_users or 1))
 
     def _publish(self, fit: Fit, after: Checkpoint) -> Outcome:
@@ -165,7 +167,6 @@ class Refinement:
         mass = (labels >= 0) * (1.0 if weights is None else weights)
         core = np.bincount(labels % k, mass * CoreJudge(cores)(sample, labels), k)
         sampled = np.bincount(labels % k, mass, k)
-        users = points.masses(points.nearest(centroids).which[:, 0], k)
         return Model(
             version=self.last.version + 1 if self.last else 1,
             created_ms=self.now_ms,
@@ -174,7 +175,7 @@ class Refinement:
             ids=sorted(ids),
             names=name_segments(points.geometry, centroids),
             centroids=centroids,
-            users=np.rint(users).astype(int).tolist(),
+            users=np.rint(points.users_near(centroids)).astype(int).tolist(),
             core_shares=np.divide(core, sampled, np.ones(k), where=sampled > 0).tolist(),
             cost=self._sample_cost(centroids),
             cores=cores,
@@ -196,12 +197,10 @@ def object_to(points: Points, fit: Fit, last: Model) -> Literal["collapsed", "wo
         return "collapsed"
     if len(fit.centroids) < len(last.ids):
         return None  # fewer segments cost more; whatever removed them has weighed that
-    now = points.nearest(fit.centroids).which[:, 0]
-    before = points.nearest(last.centroids).which[:, 0]
     largest_now, largest_before = (
-        points.masses(labels, 1).max() / points.users for labels in (now, before)
+        points.users_near(each.centroids).max() / points.users for each in (fit, last)
     )
-    worse = fit.cost / max(points.cost(before), 1e-9)
+    worse = fit.cost / max(points.cost_of(last.centroids), 1e-9)
     if largest_now > 0.95 and largest_before < 0.8 and worse > 1:
         return "collapsed"
     return "worse" if worse > _CLEARLY_WORSE else None
@@ -212,6 +211,4 @@ def difference(points: Points, old: Model, new: Model) -> tuple[float, float]:
     before, after = points.nearest(old.centroids), points.nearest(new.centroids)
     moved = np.take(old.ids, before.which[:, 0]) != np.take(new.ids, after.which[:, 0])
     reweighed = np.abs(before.first_weight() - after.first_weight())
-    return float(points.counts @ moved / points.users), float(
-        points.counts @ reweighed / points.users
-    )
+    return points.average(moved), points.average(reweighed)

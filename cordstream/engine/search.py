@@ -116,8 +116,7 @@ class Search:
 
     def _prune(self, centroids: Array) -> Array:
         while len(centroids) > 1:
-            labels = self.points.nearest(centroids).which[:, 0]
-            users = self.points.masses(labels, len(centroids))
+            users = self.points.users_near(centroids)
             if users.min() >= self.least_users:
                 break
             centroids = np.delete(centroids, users.argmin(), axis=0)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,6 +16,9 @@ from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
+
+Packed: TypeAlias = tuple[memoryview, memoryview]
+"""Records, and their ids end to end."""
 
 EXPIRED = 4
 """A record's `kind` is one of a batch's, or this: a removal that leaves no trace."""
@@ -121,10 +125,20 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         records["levels"] = batch.levels
         return Users(records, batch.ids)
 
-    def pack(self, users: Users) -> tuple[memoryview, memoryview]:
+    def pack(self, users: Users) -> Packed:
         return users.records.view(np.uint8).data, users.ids.packed().data
 
-    def unpack(self, records: Sequence[bytes], ids: Sequence[bytes]) -> Users:
+    def cut(self, users: Users, bounds: Array) -> list[Packed]:
+        """The users between each two bounds."""
+        records, ids = self.pack(users)
+        rows = (bounds * self.dtype.itemsize).tolist()
+        texts = np.concatenate([[0], np.cumsum(users.ids.sizes)])[bounds].tolist()
+        spans = zip(pairwise(rows), pairwise(texts), strict=True)
+        return [(records[a:b], ids[c:d]) for (a, b), (c, d) in spans]
+
+    def unpack(
+        self, records: Sequence[bytes | memoryview], ids: Sequence[bytes | memoryview]
+    ) -> Users:
         rows = np.frombuffer(bytearray().join(records), self.dtype)
         texts = Texts.from_packed(b"".join(ids), rows["id_size"])
         if texts.sizes.sum() != len(texts.data):

@@ -152,5 +152,5 @@ class Cord(CentroidEstimator):
         self.model_, self.checkpoint_ = model, checkpoint
         self.centroids_, self.n_segments_ = model.centroids, len(model.ids)
         self.segment_ids_, self.segment_names_ = np.array(model.ids), list(model.names)
-        self.counts_ = points.masses(points.nearest(model.centroids).which[:, 0], len(model.ids))
+        self.counts_ = points.users_near(model.centroids)
         self.cost_, self.geometry_ = checkpoint.cost, model.geometry

@@ -67,7 +67,7 @@ class NCSOM(CentroidEstimator):
     def _show(self, points: Points, neurons: Array) -> None:
         geometry, side = points.geometry, ncsom.side_of(neurons)
         self.centroids_, self.geometry_ = neurons, geometry
-        self.counts_ = points.masses(points.nearest(neurons).which[:, 0], len(neurons))
+        self.counts_ = points.users_near(neurons)
         self.reference_vectors_ = geometry.reference_ranks(neurons)
         self.similarity_map_ = ncsom.similarity_map(geometry, neurons).reshape(side, side)
         self.proposal_ = ncsom.propose(points, neurons)

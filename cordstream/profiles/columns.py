@@ -33,6 +33,17 @@ class Chunk:
         columns = {name: column.filter(kept) for name, column in self.columns.items()}
         return Chunk(columns, self.places[kept], self.rejections)
 
+    def coded(self, names: Sequence[str]) -> "Chunk":
+        """The same rows, with a byte for each cell in those of these columns that have few values."""
+        columns = dict(self.columns)
+        for name in names:
+            cells, which = distinct(columns[name])
+            if len(cells) <= 256:
+                columns[name] = pa.DictionaryArray.from_arrays(
+                    which.astype(np.uint8), cells, safe=False
+                )
+        return Chunk(columns, self.places, self.rejections)
+
 
 class Sieve:
     """Tracks which rows of a chunk are still good. A row is rejected for its first fault."""

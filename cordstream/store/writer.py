@@ -1,8 +1,9 @@
 """Changing a state. One process at a time may, under the folder's lock."""
 
 import secrets
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -15,8 +16,8 @@ from cordstream.engine.keys import SECRET_BYTES
 from cordstream.engine.model import Model
 from cordstream.engine.settings import SummarySettings
 from cordstream.engine.summary import SavedSummary, Summary
-from cordstream.engine.users import Layout, Users
-from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS
+from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.schema.batch import PROFILE, SUPPRESS
 from cordstream.schema.topics import Schema
 from cordstream.store import folding
 from cordstream.store.addresses import groups
@@ -108,24 +109,31 @@ class Writer(Reader):
 
     def append(self, users: Users) -> None:
         """Journal new records, at most one per user."""
-        shards = self.addresses.shards(self.addresses.of(users.records))
-        order = np.argsort(shards, kind="stable")
-        users, step = users.anonymous()[order], self.addresses.page_rows
-        starts = [
-            (s, at) for s, start, end in groups(shards[order]) for at in range(start, end, step)
-        ]
-        contents = folding.cut(self, users, np.array([*(at for _, at in starts), len(users)]))
-        rows = [(shard, *content) for (shard, _), content in zip(starts, contents, strict=True)]
-        gone = users.records.compress(np.isin(users.records["kind"], [ERASE, SUPPRESS, ALLOW]))
-        erasures = gone["key"].astype(np.int64), gone["check"], gone["ts"], gone["kind"]
+        rows = self.by_shard(users.anonymous(), self.addresses.page_rows)
         with self.transaction():
             self.connection.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?)", rows)
-            self.connection.executemany(
-                "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",
-                zip(*(column.tolist() for column in erasures), strict=True),
-            )
-            self.notes.newest_ms = int(users.records["ts"].max(initial=self.notes.newest_ms))
+            self.note(users.records)
         self._add_pending((shard, len(records)) for shard, records, _ in rows)
+
+    def by_shard(self, users: Users, most: int) -> list[tuple[int, memoryview, memoryview]]:
+        """The users packed, in order, in parts that each lie in one shard."""
+        shards = self.addresses.shards(self.addresses.of(users.records))
+        order = np.argsort(shards, kind="stable")
+        starts = [
+            (s, at) for s, start, end in groups(shards[order]) for at in range(start, end, most)
+        ]
+        contents = self.layout.cut(users[order], np.array([*(at for _, at in starts), len(users)]))
+        return [(shard, *content) for (shard, _), content in zip(starts, contents, strict=True)]
+
+    def note(self, records: Array) -> None:
+        """Keep what must be known of new records wherever they lie: erasures, and the last time."""
+        gone = records.compress((records["kind"] != PROFILE) & (records["kind"] != EXPIRED))
+        erasures = gone["key"].astype(np.int64), gone["check"], gone["ts"], gone["kind"]
+        self.connection.executemany(
+            "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",
+            zip(*(column.tolist() for column in erasures), strict=True),
+        )
+        self.notes.newest_ms = int(records["ts"].max(initial=self.notes.newest_ms))
 
     def suppressed_keys(self) -> Array:
         rows = self.connection.execute("SELECT key FROM erasures WHERE kind = ?", [SUPPRESS])
@@ -143,17 +151,17 @@ class Writer(Reader):
                 self.removals += folded.removals
                 self.pending.pop(shard, None)
                 budget -= folded.page_bytes
-            self._save_summary()
+            self.save_summary()
         return shards[::-1]
 
-    def _save_summary(self) -> None:
+    def save_summary(self) -> None:
         self.put_blob("summary", self.summary.saved())
         self.put_meta(census=self.counts)
 
     def forget_summary(self) -> None:
         """For when no page is left."""
         self.summary, self.counts = Summary(self.schema, self._settings), {}
-        self._save_summary()
+        self.save_summary()
 
     def fold_overflow(self) -> None:
         """A fold rewrites pages however few of their users changed. Letting the journal grow in
@@ -179,7 +187,7 @@ class Writer(Reader):
             self.removals += 1
             if any([self.counts.pop(home, None) for home in homes]):  # noqa: C419 (pop them all)
                 self.summary.renew()
-            self._save_summary()
+            self.save_summary()
 
     def decide(self, decision: Decision) -> None:
         with self.transaction():
@@ -238,6 +246,17 @@ class Writer(Reader):
         with explained(self.folder):
             self.connection.executescript("PRAGMA incremental_vacuum(2048)")
         return True
+
+    @contextmanager
+    def without_wal(self) -> Iterator[None]:
+        """New pages are then written once rather than twice, but readers have to wait."""
+        with explained(self.folder):
+            with suppress(sqlite3.OperationalError):  # a reader has the file open
+                self.database.disable_wal()
+            try:
+                yield
+            finally:
+                self.database.enable_wal()
 
     def empty_wal(self) -> bool:
         with explained(self.folder):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from cordstream.compiled import Array, kernel
+from cordstream.compiled.cores import shared_map
 from cordstream.profiles.columns import Chunk
 from cordstream.profiles.settings import InputSettings
 from cordstream.schema.batch import Rejection
@@ -37,6 +38,10 @@ class DelimitedTable(Table):
         self._first_line = [0, *last_lines][skipped] + 1
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        return shared_map(lambda rows: self._parse(*rows, names), self._rows())
+
+    def _rows(self) -> Iterator[tuple[Texts, Array, Array]]:
+        """Each block's whole rows, with their lines and widths."""
         rest, line = b"", self._first_line
         for block in self.file.blocks():
             data = rest + block.data
@@ -50,7 +55,7 @@ class DelimitedTable(Table):
                 break
             if count:
                 rows = Texts.from_packed(data, np.diff(ends[:count], prepend=0))
-                yield self._parse(rows, lines[:count], widths[:count], names)
+                yield rows, lines[:count], widths[:count]
         if rest:
             raise InputError(f"line {line}: a quote opens and is not closed at the end of a cell")
 

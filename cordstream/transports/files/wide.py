@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.compiled.cores import shared_map
 from cordstream.profiles.cells import UNREADABLE
 from cordstream.profiles.columns import Chunk, Sieve, trimmed
 from cordstream.profiles.inference import MOST_CELLS, guess_columns
@@ -19,6 +20,7 @@ from cordstream.transports.files.levels import LevelSource, add_cells, cell_faul
 from cordstream.transports.files.source import Request
 from cordstream.transports.files.table import Table
 
+_REMEMBERED_BYTES = 128 * 2**20  # a smaller table is parsed only once, even to infer its schema
 _FEW_ROWS = 7  # so few may all differ in a rating
 
 
@@ -29,6 +31,7 @@ class WideSource(LevelSource):
 
     def __init__(self, request: Request, table: Table) -> None:
         super().__init__(request, table)
+        self._remembered: list[Chunk] = []
         self._keep = request.keep and table.column(request.keep, "the labels")
         topics = request.schema.names if request.schema else []
         self._columns = [table.column(name, "that topic") for name in topics]
@@ -85,17 +88,29 @@ class WideSource(LevelSource):
     def _tallies(self, names: list[str]) -> dict[str, Counter[str]]:
         """Over the whole file: a level may first turn up on its last row."""
         tallies: dict[str, Counter[str]] = {name: Counter() for name in names}
-        for chunk in self._chunks(names):
+        remembered: list[Chunk] = []
+        room = _REMEMBERED_BYTES
+        chunks = self._chunks([self._id, self._ts, self._keep, *names])
+        for chunk in shared_map(lambda chunk: chunk.coded(names), chunks):
             self._count(len(chunk), chunk.rejections)
             for name, tally in tallies.items():
                 add_cells(tally, chunk.columns[name])
+            room -= sum(column.nbytes for column in chunk.columns.values())
+            remembered = [*remembered, chunk] if room > 0 else []
+        self._remembered = remembered
         self._judge()
         self.accepted, self.rejected, self.rejections = 0, 0, []
         return tallies
 
+    def _coded_chunks(self) -> Iterator[Chunk]:
+        if not self._remembered:
+            yield from self._chunks([self._id, self._ts, self._keep, *self._columns])
+        while self._remembered:
+            yield self._remembered.pop(0)
+
     def _read(self) -> Iterator[ProfileBatch]:
         now = self._request.now_ms
-        for chunk in self._chunks([self._id, self._ts, self._keep, *self._columns]):
+        for chunk in self._coded_chunks():
             sieve = Sieve(chunk)
             ids = sieve.ids(chunk.columns[self._id]) if self._id else numbered(self._numbers(chunk))
             levels = np.empty((len(self.schema), len(chunk)), np.uint8)
