@@ -4,13 +4,10 @@ import logging
 import sys
 import time
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-import structlog
-
 from cordstream.config.sections import LogSettings
-
-log: Any = structlog.get_logger()
 
 
 class _Stderr:
@@ -21,26 +18,46 @@ class _Stderr:
     debug = warning = error = exception = info
 
 
+class _Log:
+    """structlog, which is slow to load, from the first time that something is logged."""
+
+    settings = LogSettings()
+
+    def __getattr__(self, level: str) -> Any:
+        return getattr(self._logger, level)
+
+    @cached_property
+    def _logger(self) -> Any:
+        import structlog
+
+        wanted, terminal = self.settings.format, sys.stderr.isatty()
+        text = wanted == "text" or (wanted == "auto" and terminal)
+        plain = structlog.dev.plain_traceback
+        steps: list[Any] = [
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%H:%M:%S" if text else "iso", utc=not text),
+            structlog.processors.format_exc_info,  # never with local variables, which may be secret
+            structlog.dev.ConsoleRenderer(colors=terminal, exception_formatter=plain)
+            if text
+            else structlog.processors.JSONRenderer(),
+        ]
+        filtering = structlog.make_filtering_bound_logger(self.settings.level)
+        return structlog.wrap_logger(_Stderr(), steps, filtering)
+
+
+log = _Log()
+
+
+class _FromLibraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        write = log.error if record.levelno >= logging.ERROR else log.warning
+        write(record.getMessage(), exc_info=record.exc_info)
+
+
 def configure_logs(settings: LogSettings) -> None:
-    text = settings.format == "text" or (settings.format == "auto" and sys.stderr.isatty())
-    shared: list[Any] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("%H:%M:%S" if text else "iso", utc=not text),
-        structlog.processors.format_exc_info,  # never with local variables, which may be secret
-    ]
-    renderer: Any = structlog.processors.JSONRenderer()
-    if text:
-        renderer = structlog.dev.ConsoleRenderer(
-            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-        )
-    structlog.configure(
-        [*shared, renderer],
-        structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=lambda *_: _Stderr(),
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=shared))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    vars(log).clear()
+    log.settings = settings
+    logging.basicConfig(level=logging.WARNING, handlers=[_FromLibraries()], force=True)
     # The clients report each retry; what matters reaches us as an error. Their own debug logs
     # hold records and passwords, and stay off.
     logging.getLogger("kafka").setLevel("WARNING" if settings.level == "debug" else "CRITICAL")

@@ -28,6 +28,7 @@ FUZZIFIER = 1.3
 SHARP = 1.05  # nearly k-means
 STARTS = 20
 _WORTH_SHARING = 50_000  # stored cells
+_FINALISTS, _POINTS_PER_CENTROID = 5, 100
 _KNOTS = 4096
 _NEGLIGIBLE = 1e-5  # a share that is not worth adding
 
@@ -83,16 +84,25 @@ def cold_fit(
     fuzzifier: float = FUZZIFIER,
     given: Iterable[Array] = (),
 ) -> Fit:
-    """The best of many starts, `given` ones included. Each round drops the costlier half."""
+    """The best of many starts, `given` ones included. The early rounds run on fewer points."""
     seeds = [*given, *[np.empty((0, points.geometry.n_cells))] * starts]
+    few = points.thinned(_POINTS_PER_CENTROID * max(k, 8), rng) if starts else points
+    field = _race(few, seeds, k, _FINALISTS, rng)
+    return settle(points, _race(points, field, k, 1, rng)[0], fuzzifier)
+
+
+def _race(
+    points: Points, field: list[Array], k: int, winners: int, rng: np.random.Generator
+) -> list[Array]:
+    """Grow each start to `k` centroids, and halve the field until few enough are left."""
     pays = len(points.rows.cells) > _WORTH_SHARING
     # Each start has its own generator, so that the order in which they run changes nothing.
-    pairs = zip(seeds, rng.spawn(len(seeds)), strict=True)
+    pairs = zip(field, rng.spawn(len(field)), strict=True)
     field = list(shared_map(lambda pair: grow(points, pair[0][:k], k, pair[1]), pairs, pays))
-    while len(field) > 1:
+    while len(field) > winners:
         fits = shared_map(partial(refine, points, fuzzifier=SHARP, max_iterations=4), field, pays)
         field = [fit.centroids for fit in sorted(fits, key=lambda fit: fit.cost)[: len(field) // 2]]
-    return settle(points, field[0], fuzzifier)
+    return field
 
 
 @cache

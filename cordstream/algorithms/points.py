@@ -67,6 +67,19 @@ class Points:
         expand(self.rows, self.geometry.offsets, np.arange(len(self))[chosen], shares)
         return shares
 
+    def thinned(self, size: int, rng: np.random.Generator) -> "Points":
+        """At most `size` points that stand for all. Heavy ones are likelier to stay."""
+        if len(self) <= size:
+            return self
+        odds = np.sqrt(self.counts)
+        odds = np.minimum(odds * (size / odds.sum()), 1)
+        kept = np.diff(np.floor(np.cumsum(odds) + rng.random()), prepend=0) > 0
+        sizes = np.diff(self.rows.ends)
+        stored = np.repeat(kept, sizes)
+        ends = np.concatenate([[0], np.cumsum(sizes[kept])])
+        rows = SparseRows(ends, self.rows.cells[stored], self.rows.values[stored])
+        return Points(self.geometry, rows, (self.counts / odds)[kept])
+
     def centroids(self, histograms: Array) -> Array:
         """Normalised histograms. Where a topic is wholly unknown, everyone's weights stand in."""
         return self.geometry.normalise(histograms, self.mean)

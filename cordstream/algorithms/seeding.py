@@ -25,10 +25,12 @@ class _Workspace(NamedTuple):
 
 def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> Array:
     """Add centroids until there are `k`, or until every point has one of its own."""
+    if len(centroids) >= k:
+        return centroids
     if not len(centroids):
         first = rng.choice(len(points), 1, p=points.counts / points.users)
         centroids = points.centroids(points.shares(first))
-    geometry, wanted = points.geometry, max(k - len(centroids), 0)
+    geometry, wanted = points.geometry, k - len(centroids)
     distance = points.nearest(centroids).distance[:, 0].copy()
     work = _Workspace(
         np.empty(len(points)),

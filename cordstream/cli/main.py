@@ -46,7 +46,7 @@ def cli(
 
 
 class _WithoutPandas:
-    """No command uses pandas, but pyarrow and sqlite-utils would load it wherever it is installed."""
+    """No command uses pandas, but pyarrow and sqlite-utils load it if it is installed."""
 
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":

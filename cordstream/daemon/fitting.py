@@ -1,7 +1,7 @@
 """The daemon's pipeline run once over a file, in one transaction: all of it is stored, or none."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -32,7 +32,7 @@ Progress = Callable[[str, float | None], object]
 
 def fit(folder: Path, config: Config, source: Source, progress: Progress) -> float:
     """Returns the model's cost over every stored user, rather than over a sample."""
-    batches = source.batches()
+    batches = _batches(source, progress)
     first = next(batches)
     layout = Layout(schema=source.schema, secret=_secret(first, config.model.seed))
     with locked(folder), open_state(folder, config, 1, layout) as store:
@@ -50,10 +50,16 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
             if blank and not store.model:  # after a fit that failed, the secret is another file's
                 reshape(store, replace(store.layout, secret=layout.secret), {})
             _expire(pipeline)
-            cost = _load(pipeline, source, chain([first], batches), progress)
+            cost = _load(pipeline, chain([first], batches), progress)
         if store.removals:
             store.scrub()
     return cost
+
+
+def _batches(source: Source, progress: Progress) -> Iterator[ProfileBatch]:
+    for batch in source.batches():
+        progress("Reading", source.progress)
+        yield batch
 
 
 def _expire(pipeline: Pipeline) -> None:
@@ -63,14 +69,10 @@ def _expire(pipeline: Pipeline) -> None:
             Sweeper(pipeline).step()
 
 
-def _load(
-    pipeline: Pipeline, source: Source, batches: Iterable[ProfileBatch], progress: Progress
-) -> float:
+def _load(pipeline: Pipeline, batches: Iterable[ProfileBatch], progress: Progress) -> float:
     store = pipeline.store
     with Load(store) as load:
-        for batch in batches:
-            load.add(store.layout.users(batch, pipeline.clock.now_ms()))
-            progress("Reading", source.progress)
+        load.add(batches, pipeline.clock.now_ms())
         progress("Summarising", None)
         snapshot = load.summarise(lambda users: pipeline.admit(users)[0])
         progress("Refining", None)

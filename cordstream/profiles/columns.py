@@ -34,7 +34,7 @@ class Chunk:
         return Chunk(columns, self.places[kept], self.rejections)
 
     def coded(self, names: Sequence[str]) -> "Chunk":
-        """The same rows, with a byte for each cell in those of these columns that have few values."""
+        """The same rows, with a byte for each cell of those named columns that have few values."""
         columns = dict(self.columns)
         for name in names:
             cells, which = distinct(columns[name])

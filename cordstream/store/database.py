@@ -4,8 +4,9 @@ import errno
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 FILE_NAME = "state.db"
 PAGE_BYTES = 4096
+_ROWS_AT_ONCE = 32
 _APPLICATION_ID = int.from_bytes(b"cord")
 
 _TABLES = """
@@ -147,6 +149,16 @@ def open_for_writing(folder: Path) -> "Database":
         database.execute("PRAGMA wal_autocheckpoint = 12288")
         database.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
     return database
+
+
+def insert(
+    connection: sqlite3.Connection, table: str, row: str, rows: Sequence[Sequence[object]]
+) -> None:
+    """Many rows to a statement, as each statement has to win the GIL back from other threads."""
+    for at in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows[at : at + _ROWS_AT_ONCE]
+        query = f"INSERT OR REPLACE INTO {table} VALUES {', '.join([row] * len(part))}"
+        connection.execute(query, list(chain.from_iterable(part)))
 
 
 def migrate(database: "Database") -> None:

@@ -1,6 +1,7 @@
 """Storing a whole file's users at once. They pass the journal by, and each page is written once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from cordstream.engine.model import Model
 from cordstream.engine.refinement import SAMPLE_USERS, Snapshot
 from cordstream.engine.summary import recount
 from cordstream.engine.users import Users
+from cordstream.schema.batch import ProfileBatch
 from cordstream.store import folding
 from cordstream.store.pages import Pages
 from cordstream.store.spool import Spool
@@ -35,9 +37,12 @@ class Load:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def add(self, users: Users) -> None:
-        self._added += len(users)
-        for shard, records, ids in self._store.by_shard(users, len(users)):
+    def add(self, batches: Iterable[ProfileBatch], now_ms: int) -> None:
+        def sort(batch: ProfileBatch) -> list[tuple[int, memoryview, memoryview]]:
+            return self._store.by_shard(self._store.layout.users(batch, now_ms), len(batch))
+
+        for shard, records, ids in chain.from_iterable(shared_map(sort, batches)):
+            self._added += len(records) // self._store.layout.dtype.itemsize
             self._spool.put(shard, (records, ids))
 
     def summarise(self, admit: Callable[[Users], Users]) -> Snapshot:
@@ -62,25 +67,23 @@ class Load:
         """Label and store everyone. Yields each shard's histograms, by first segment."""
         store = self._store
 
-        def label(part: tuple[int, Users, Array]) -> tuple[int, Pages, Array, Array]:
-            shard, users, starts = part
-            users.set_published(model.score(users.levels).rows)
-            profiles = users.profiles()
-            firsts = np.searchsorted(model.ids, profiles.records["published"]["first"], "right") - 1
-            histograms = model.geometry.histograms(profiles.levels, firsts, len(model.ids))
-            return (
-                shard,
-                Pages.of(users, starts, store.layout, store.addresses),
-                profiles.records,
-                histograms,
-            )
-
-        parts = ((s, self._spool.take(s), folding.page_starts(store, s)) for s in self._shards)
+        parts = ((self._spool.take(s), folding.page_starts(store, s)) for s in self._shards)
         store.counts = {}
-        for shard, pages, records, histograms in shared_map(label, parts):
+        for shard, part in enumerate(shared_map(lambda part: self._label(model, *part), parts)):
+            pages, profiles, histograms = part
             home = store.addresses.home(shard)
-            store.counts[home] = recount(store.counts.get(home, {}), records[:0], records)
+            store.counts[home] = recount(store.counts.get(home, {}), profiles[:0], profiles)
             pages.write(store.connection)
             yield histograms
         store.notes.sweep.shards_left = 0
         store.save_summary()
+
+    def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array, Array]:
+        users.set_published(model.score(users.levels).rows)
+        profiles = users.profiles()
+        firsts = np.searchsorted(model.ids, profiles.records["published"]["first"], "right") - 1
+        return (
+            Pages.of(users, starts, self._store.layout, self._store.addresses),
+            profiles.records,
+            model.geometry.histograms(profiles.levels, firsts, len(model.ids)),
+        )

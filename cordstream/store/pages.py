@@ -8,7 +8,7 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.engine.users import Layout, Users
 from cordstream.store.addresses import Addresses
-from cordstream.store.database import PAGE_BYTES
+from cordstream.store.database import PAGE_BYTES, insert
 
 _LEAST_IN_LEAF = (PAGE_BYTES - 12) * 32 // 255 - 23
 
@@ -38,9 +38,7 @@ class Pages(NamedTuple):
 
     def write(self, connection: sqlite3.Connection) -> int:
         """Returns their size in bytes."""
-        connection.executemany(
-            "INSERT OR REPLACE INTO pages VALUES (?, ?, zeroblob(?), ?)", self.rows
-        )
+        insert(connection, "pages", "(?, ?, zeroblob(?), ?)", self.rows)
         connection.executemany("DELETE FROM pages WHERE address = ?", self.emptied)
         return sum(len(records) + len(ids) for _, records, _, ids in self.rows)
 

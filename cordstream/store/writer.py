@@ -25,6 +25,7 @@ from cordstream.store.database import (
     FILE_NAME,
     closing_on_failure,
     explained,
+    insert,
     migrate,
     open_for_writing,
 )
@@ -111,7 +112,7 @@ class Writer(Reader):
         """Journal new records, at most one per user."""
         rows = self.by_shard(users.anonymous(), self.addresses.page_rows)
         with self.transaction():
-            self.connection.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?)", rows)
+            insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
         self._add_pending((shard, len(records)) for shard, records, _ in rows)
 

@@ -1,6 +1,5 @@
 """One seed's run: random traffic and mishaps, checked against a plain dictionary."""
 
-import logging
 import random
 import shutil
 import sqlite3
@@ -14,7 +13,6 @@ from unittest.mock import patch
 
 import msgpack
 import numpy as np
-import structlog
 
 from cordstream.config import parse_config
 from cordstream.daemon.cluster.member import Replica
@@ -219,12 +217,12 @@ def _agree(published, served):
 
 def simulate(seed):
     """Raises AssertionError if the guarantee breaks. Returns what struck, and how often."""
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     with ExitStack() as stack:
         world = World(seed, Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_MEMORY))))
         connect = partial(sqlite3.connect, factory=world.faults.connection_class())
         seeded = {
             "sqlite3.connect": connect,
+            "cordstream.logs._Log.__getattr__": lambda _log, _level: lambda *_, **__: None,
             "secrets.token_bytes": world.rng.randbytes,
             "uuid.uuid4": lambda: uuid.UUID(int=world.rng.getrandbits(128)),
         }

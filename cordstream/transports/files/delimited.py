@@ -48,7 +48,7 @@ class DelimitedTable(Table):
             if block.first_line < self._first_line:
                 data = data.split(b"\n", self._first_line - block.first_line)[-1]
             text = np.frombuffer(data, np.uint8)
-            ends, lines, widths = np.empty((3, np.count_nonzero(text == _LINE_FEED)), np.int64)
+            ends, lines, widths = np.empty((3, block.lines), np.int64)
             count, line, sound = _find_rows(text, ord(self._delimiter), line, ends, lines, widths)
             rest = data[ends[count - 1] :] if count else data
             if not sound or len(rest) > MAX_LINE_CHARS:

@@ -49,12 +49,15 @@ class LevelSource(Source):
         return [CellReader(t, self._settings.unknown, t.name in scored) for t in self.schema.topics]
 
 
-def add_cells(tally: Counter[str], column: Column) -> None:
+def count_cells(column: Column) -> Counter[str]:
+    cells, which = distinct(column)
+    counts = np.bincount(which)[:MOST_CELLS].tolist()
+    return Counter(dict(zip(cells[:MOST_CELLS].to_pylist(), counts, strict=True)))
+
+
+def add_cells(tally: Counter[str], cells: Counter[str]) -> None:
     if len(tally) < MOST_CELLS:
-        cells, which = distinct(column)
-        counts = np.bincount(which)[:MOST_CELLS].tolist()
-        for cell, count in zip(cells[:MOST_CELLS].to_pylist(), counts, strict=True):
-            tally[cell] += count
+        tally.update(cells)
 
 
 def _scored(topics: Sequence[Topic], samples: Iterable[Column]) -> list[str]:

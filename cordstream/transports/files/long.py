@@ -16,7 +16,7 @@ from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError, shorten
 from cordstream.schema.limits import MAX_TOPICS
 from cordstream.schema.topics import UNKNOWN
-from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault
+from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault, count_cells
 from cordstream.transports.files.limits import batch_rows
 from cordstream.transports.files.source import Request
 from cordstream.transports.files.table import Table
@@ -49,7 +49,7 @@ class LongSource(LevelSource):
             labels, which = distinct(trimmed(chunk.columns[self._names[1]]))
             for at, cells in _grouped(chunk.columns[self._names[2]], which):
                 if label := labels[at].as_py():
-                    add_cells(tallies[spellings.setdefault(fold(label), label)], cells)
+                    add_cells(tallies[spellings.setdefault(fold(label), label)], count_cells(cells))
                 if len(tallies) > MAX_TOPICS:
                     raise InputError(f"{shorten(self._names[1])} names over {MAX_TOPICS} topics")
         return dict(sorted(tallies.items(), key=lambda item: fold(item[0])))

@@ -32,6 +32,7 @@ class Block(NamedTuple):
 
     data: bytes
     first_line: int
+    lines: int
 
 
 class Input:
@@ -71,8 +72,10 @@ class Input:
                     _check_lines(piece, line)
                     data = piece.encode(errors="surrogateescape" if lenient else "strict")
                     self._advance(cursor, size := size + len(data))
-                    yield Block(data if data.endswith(b"\n") else data + b"\n", line)
-                    line += data.count(b"\n")
+                    data = data if data.endswith(b"\n") else data + b"\n"
+                    lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                    yield Block(data, line, lines)
+                    line += lines
             except UnicodeEncodeError as error:
                 raise self.misencoded(line + error.object.count("\n", 0, error.start)) from None
             except UnicodeError:

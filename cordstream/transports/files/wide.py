@@ -16,7 +16,7 @@ from cordstream.profiles.users import numbered
 from cordstream.profiles.words import column_for, fold, listed, squeeze
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError, shorten
-from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault
+from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault, count_cells
 from cordstream.transports.files.source import Request
 from cordstream.transports.files.table import Table
 
@@ -91,10 +91,15 @@ class WideSource(LevelSource):
         remembered: list[Chunk] = []
         room = _REMEMBERED_BYTES
         chunks = self._chunks([self._id, self._ts, self._keep, *names])
-        for chunk in shared_map(lambda chunk: chunk.coded(names), chunks):
+
+        def tally(chunk: Chunk) -> tuple[Chunk, list[Counter[str]]]:
+            chunk = chunk.coded(names)
+            return chunk, [count_cells(chunk.columns[name]) for name in names]
+
+        for chunk, counts in shared_map(tally, chunks):
             self._count(len(chunk), chunk.rejections)
-            for name, tally in tallies.items():
-                add_cells(tally, chunk.columns[name])
+            for name, cells in zip(names, counts, strict=True):
+                add_cells(tallies[name], cells)
             room -= sum(column.nbytes for column in chunk.columns.values())
             remembered = [*remembered, chunk] if room > 0 else []
         self._remembered = remembered
