@@ -36,7 +36,7 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
     first = next(batches)
     layout = Layout(schema=source.schema, secret=_secret(first, config.model.seed))
     with locked(folder), open_state(folder, config, 1, layout) as store:
-        if source.numbered and (store.users or store.pending):
+        if source.numbered and (store.users or store.unfolded()):
             raise InputError(
                 f"{source.name} has no id column or events.key, so it would replace users "
                 f"1, 2, 3… of the state in {folder}. Choose a new folder with --state"

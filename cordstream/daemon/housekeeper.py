@@ -15,7 +15,9 @@ Job: TypeAlias = Generator[None, None, Any]
 
 # An erased id is in no file once it has been folded and then scrubbed.
 _FOLD_WITHIN_S, _SCRUB_WITHIN_S = 20, 10
-_QUIET_S = 0.05
+_QUIET_S = 0.1
+_NEARLY_FULL = 0.85
+_PIECE_BYTES, _PIECES_WHEN_BEHIND, _MOST_PIECES = 2**18, 12, 64
 _HEARTBEAT_S = _SHRINK_AFTER_S = 5
 _SWEEP_WHEN_BUSY_S = 0.5
 
@@ -26,10 +28,10 @@ class Housekeeper:
         self.sweeper = Sweeper(pipeline)
         now, facts = self._clock.steady(), self._store.facts
         self._guard = ClockGuard(facts.trusted_ms, facts.expiry_paused, self._clock.now_ms(), now)
-        self._due: list[int] = []  # shards to fold
-        self._fold_by = self._quiet_from = self._heartbeat_at = self._shrink_at = now
+        self._due_seq = self._next_due_seq = 0  # journal rows up to here are to be folded
+        self._due_at = self._quiet_from = self._heartbeat_at = self._shrink_at = now
         self._sweep_at = self._swept_at = self._expire_at = now
-        self._sweep_work_s = 0.0
+        self._sweep_work_s, self._pieces = 0.0, 1
         self._scrub_at: float | None = now  # a crash may have come between a fold and its scrub
         self._removals = 0
         self.watch_clock()
@@ -38,10 +40,10 @@ class Housekeeper:
         """Do one piece of what is due. `behind` says that live traffic is waiting."""
         now = self._clock.steady()
         if consumed:
-            self._quiet_from = max(self._quiet_from, now + _QUIET_S)
+            self._quiet_from, self._pieces = max(self._quiet_from, now + _QUIET_S), 1
         self.watch_clock()
         swept = may_publish and self._sweep(now, behind)
-        folded = self._fold(now, quiet=now >= self._quiet_from and not swept)
+        folded = self._fold(now, quiet=now >= self._quiet_from and not swept, behind=behind)
         self._scrub(now)
         if consumed or folded:
             self._shrink_at = now + _SHRINK_AFTER_S
@@ -53,9 +55,13 @@ class Housekeeper:
 
     def folded(self) -> Job:
         """Wait until all that is journalled now is in the summary."""
-        self._due = list(dict.fromkeys([*self._due, *self._store.pending]))
-        while self._due or self._store.unabsorbed:
+        self._due_seq = seq = max(self._due_seq, self._store.journal_range()[1])
+        while self._holds(seq):
             yield
+
+    def _holds(self, seq: int) -> bool:
+        """Whether the summary lacks a shard, or a journal row up to this one."""
+        return 0 < self._store.journal_range()[0] <= seq or bool(self._store.unabsorbed)
 
     def finish(self) -> None:
         """Leave the state tidy, as for a stop."""
@@ -100,24 +106,28 @@ class Housekeeper:
             self._expire_at = now + max(min(expire_after / 4, 15), 10 * self._sweep_work_s)
         return True
 
-    def _fold(self, now: float, quiet: bool) -> bool:
+    def _fold(self, now: float, quiet: bool, behind: bool) -> bool:
+        """Live traffic waits for one piece at most. With a queue, or none, longer turns pay."""
         store = self._store
-        if not store.pending:
-            self._fold_by = now + _FOLD_WITHIN_S
-        if not self._due and store.pending and (quiet or now >= self._fold_by):
-            self._due, self._fold_by = list(store.pending), now + _FOLD_WITHIN_S
-        unabsorbed = store.unabsorbed
-        self._due = [s for s in self._due or unabsorbed if s in store.pending or s in unabsorbed]
-        if not self._due:
+        if now >= self._due_at:
+            self._due_at, self._due_seq = (
+                now + _FOLD_WITHIN_S / 2,
+                max(self._due_seq, self._next_due_seq),
+            )
+            self._next_due_seq = store.journal_range()[1]
+        crowded = store.journal_fill > _NEARLY_FULL and not behind
+        if not (crowded or (quiet and store.unfolded()) or self._holds(self._due_seq)):
             return False
-        self._due = store.fold(self._due)
-        if not self._due and not store.unabsorbed and store.summary.outgrown:
+        self._pieces = min(2 * self._pieces, _MOST_PIECES) if quiet else 1
+        store.fold(_PIECE_BYTES * max(self._pieces, _PIECES_WHEN_BEHIND * behind))
+        if not store.unabsorbed and store.summary.outgrown:
             log.info("renewing the summary", radius=store.summary.tree.radius)
-            store.summary.renew()
+            store.renew_summary()
             self._pipeline.metrics.renewals.inc()
         self._pipeline.metrics.rebuilds.inc(store.summary.take_rebuilds())
         # Each fold saves the summary, so a trickle of records must not cause one each.
-        self._quiet_from = now + min(10 * (self._clock.steady() - now), 1)
+        if not store.unfolded():
+            self._quiet_from = now + min(10 * (self._clock.steady() - now), 1)
         return True
 
     def _scrub(self, now: float) -> None:

@@ -26,6 +26,7 @@ from cordstream.web.documents import describe_status
 LinkFactory = Callable[[Pipeline, Housekeeper], Link]
 DAEMON_LEAST_USERS = 50
 _IDLE_S, _WAITING_S = 0.02, 0.002
+_LINGER_S = 0.025  # between commits of a light stream, each of which costs us and the brokers
 
 
 class Node:
@@ -62,7 +63,7 @@ class Node:
 
     def _step(self) -> float:
         finished: list[Callable[[], None]] = []
-        polled = None
+        polled, began = None, self.pipeline.clock.steady()
         try:
             polled = self.link.poll(self._pause_s)
             if self.governor.due:
@@ -79,6 +80,8 @@ class Node:
         finally:
             for finish in finished:  # after the report, so that a caller's next look includes it
                 finish()
+        if polled and self._pause_s == _IDLE_S and not self.link.behind:
+            return max(began + _LINGER_S - self.pipeline.clock.steady(), 0)
         return self._pause_s if polled is None else 0
 
     def _advance(self, finished: list[Callable[[], None]]) -> None:

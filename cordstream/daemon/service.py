@@ -21,7 +21,7 @@ from cordstream.daemon.opening import require_schema
 from cordstream.logs import Throttled, log
 from cordstream.metrics import Metrics
 from cordstream.schema.errors import InputError
-from cordstream.store.checkpoints import checkpoint_until
+from cordstream.store.checkpoints import Checkpoints
 from cordstream.store.database import DiskError, locked
 from cordstream.web.calls import Switchboard
 from cordstream.web.supervisor import Supervisor
@@ -47,7 +47,7 @@ class Service:
     def __init__(self, folder: Path, config: Config, make_link: LinkFactory) -> None:
         self._folder, self._config = folder.absolute(), config
         self.stopping = threading.Event()
-        self._metrics = Metrics()
+        self._metrics, self._checkpoints = Metrics(), Checkpoints(self._folder)
         executor = ThreadPoolExecutor(1, "refine")
         self._open = partial(
             Node, self._folder, config, make_link, Clock(), self._metrics, executor
@@ -74,7 +74,7 @@ class Service:
             if sys.platform == "linux":  # where this lowers only this thread and those it starts
                 os.nice(10)  # lookups come first; the supervisor's children keep their priority
             self._thread(desk.sample_until, self.stopping.wait)
-            self._thread(checkpoint_until, self._folder, self.stopping.wait)
+            self._thread(self._checkpoints.copy_until, self.stopping.wait)
             self._thread(self._announce, web, desk, on_ready)
             while not self.stopping.is_set():
                 web.raise_if_failed()
@@ -99,7 +99,9 @@ class Service:
             if desk.trouble:
                 desk.node, desk.trouble = self._open(), None
                 log.info("the disk works again")
-            self._take_orders(desk, desk.node.step())
+            wait_s = desk.node.step()
+            self._checkpoints.writer_paused.set()
+            self._take_orders(desk, wait_s)
         except DiskError as error:
             # Memory may be ahead of the disk, so start again from what was committed.
             self._warn(cause=str(error), remedy="free some space; lookups go on meanwhile")

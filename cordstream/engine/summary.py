@@ -15,7 +15,10 @@ from cordstream.schema.units import Size
 
 class SavedSummary(msgspec.Struct, kw_only=True, eq=False):
     capacity: int
-    tree: dict[str, Array]
+    tree: dict[str, Array]  # with only the lowest byte of each count of a histogram
+    large: Array = msgspec.field(
+        default_factory=lambda: np.empty((2, 0), np.int64)
+    )  # places and counts
     shards: set[int]
     turnover: int
 
@@ -33,7 +36,9 @@ class Summary:
         self._geometry, self._settings = Geometry(schema), settings
         self._start(settings.expected_users)
         if saved and saved.capacity == self.tree.capacity:
-            self.tree.load(saved.tree)
+            histograms = saved.tree["entry_histograms"].astype(np.uint32)
+            np.put(histograms, *saved.large)
+            self.tree.load(saved.tree | {"entry_histograms": histograms})
             self.shards, self._turnover = saved.shards, saved.turnover
 
     def _start(self, expected_users: float) -> None:
@@ -70,10 +75,12 @@ class Summary:
 
     def saved(self) -> SavedSummary:
         dump = self.tree.dump()
-        dump["entry_histograms"] = dump["entry_histograms"].astype(np.uint32)  # whole numbers
+        counts = dump["entry_histograms"].astype(np.int32)  # whole numbers, and nearly all small
+        places = np.flatnonzero(counts > 255)
         return SavedSummary(
             capacity=self.tree.capacity,
-            tree=dump,
+            tree=dump | {"entry_histograms": counts.astype(np.uint8)},
+            large=np.stack([places, counts.take(places)]),
             shards=self.shards,
             turnover=self._turnover,
         )

@@ -95,7 +95,7 @@ def _erase(store: Writer, erasures: Array) -> int:
     newer |= (records["kind"] == SUPPRESS) & (stored["kind"] != SUPPRESS)
     newer &= (stored["kind"] != records["kind"]) | (stored["ts"] != records["ts"])
     store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records))))[newer])
-    store.fold(list(store.pending), np.inf)
+    store.fold_all()
     return int(np.count_nonzero(newer))
 
 

@@ -11,37 +11,62 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.engine.keys import KeyIndex
-from cordstream.engine.summary import Summary, recount
+from cordstream.engine.summary import Summary
 from cordstream.engine.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE
 from cordstream.store.pages import Pages
 from cordstream.store.reader import Reader
 
-_PAGES_AT_ONCE = 256
+_PAGES_AT_ONCE = 128
 
 
-class Folded(NamedTuple):
-    counts: dict[int, int]  # the home's census afterwards
-    page_bytes: int  # rewritten
-    removals: int
+class Piece(NamedTuple):
+    """What one part of a fold did."""
+
+    left: Array  # the profiles that were replaced or removed
+    new: Users
+    page_bytes: int
 
 
-def fold(store: Reader, shard: int, summary: Summary, counts: dict[int, int]) -> Folded:
-    """Call this in a write transaction that also saves the summary and the census."""
-    connection, addresses = store.connection, store.addresses
-    changes, starts = by_address(store, store.journalled(shard).latest()), page_starts(store, shard)
-    page_of = np.searchsorted(starts, addresses.of(changes.records), "right") - 1
-    touched = np.unique(page_of) if shard in summary.shards else np.arange(len(starts))
-    page_bytes = 0
-    for at in range(0, len(touched), _PAGES_AT_ONCE):
-        pages = touched[at : at + _PAGES_AT_ONCE]
-        new = changes[slice(*np.searchsorted(page_of, [pages[0], pages[-1] + 1]))]
-        merged, left = merge(store, shard, starts[pages], new, summary)
-        counts = recount(counts, left, new.profiles().records)
-        page_bytes += Pages.of(merged, starts[pages], store.layout, addresses).write(connection)
-    connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
-    summary.shards.add(shard)
-    return Folded(counts, page_bytes, int(np.count_nonzero(changes.records["kind"])))
+class Fold:
+    """One shard's, a few pages at a time. Each piece may be committed with the summary and census.
+
+    The journal rows go only at the end. Until then readers prefer them to the pages, and after a
+    crash they are folded again, which changes nothing.
+    """
+
+    def __init__(self, store: Reader, shard: int, summary: Summary) -> None:
+        self._store, self.shard, self._summary = store, shard, summary
+        self._last_seq, journalled = store.journal_range()[1], store.journalled(shard)
+        self.journal_bytes = journalled.records.nbytes
+        self._changes, self._starts = (
+            by_address(store, journalled.latest()),
+            page_starts(store, shard),
+        )
+        addresses = store.addresses.of(self._changes.records)
+        self._page_of = np.searchsorted(self._starts, addresses, "right") - 1
+        self._pages = np.unique(self._page_of) if self.divisible else np.arange(len(self._starts))
+
+    @property
+    def divisible(self) -> bool:
+        """A shard that the summary lacks must join it whole, in one transaction."""
+        return self.shard in self._summary.shards
+
+    @property
+    def done(self) -> bool:
+        return not len(self._pages)
+
+    def next_piece(self) -> Piece:
+        store, size = self._store, -(-len(self._pages) // -(-len(self._pages) // _PAGES_AT_ONCE))
+        pages, self._pages = self._pages[:size], self._pages[size:]
+        new = self._changes[slice(*np.searchsorted(self._page_of, [pages[0], pages[-1] + 1]))]
+        merged, left = merge(store, self.shard, self._starts[pages], new, self._summary)
+        written = Pages.of(merged, self._starts[pages], store.layout, store.addresses)
+        if self.done:
+            query = "DELETE FROM journal WHERE shard = ? AND seq <= ?"
+            store.connection.execute(query, [self.shard, self._last_seq])
+            self._summary.shards.add(self.shard)
+        return Piece(left, new, written.write(store.connection))
 
 
 def by_address(store: Reader, users: Users) -> Users:

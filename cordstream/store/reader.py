@@ -146,6 +146,12 @@ class Reader:
     def sweeping(self) -> bool:
         return self.meta("notes", Notes).sweep.shards_left > 0
 
+    def journal_range(self) -> tuple[int, int]:
+        """The numbers of the journal's first and last rows; zeros if it is empty."""
+        query = "SELECT (SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal)"
+        first, last = self.connection.execute(query).fetchone()
+        return first or 0, last or 0
+
     def unfolded(self) -> int:
         size = self._value("SELECT total(length(records)) FROM journal")
         return int(size) // self.layout.dtype.itemsize

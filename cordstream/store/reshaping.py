@@ -11,7 +11,7 @@ from cordstream.store.writer import Writer
 
 def is_blank(store: Writer) -> bool:
     """Whether it holds no profile and no erasure."""
-    return not (store.pending or store.connection.execute("SELECT 1 FROM pages").fetchone())
+    return not (store.unfolded() or store.connection.execute("SELECT 1 FROM pages").fetchone())
 
 
 def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:

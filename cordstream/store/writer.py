@@ -2,7 +2,7 @@
 
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,11 +15,10 @@ from cordstream.engine.catalogue import KEPT_MODELS, Decision
 from cordstream.engine.keys import SECRET_BYTES
 from cordstream.engine.model import Model
 from cordstream.engine.settings import SummarySettings
-from cordstream.engine.summary import SavedSummary, Summary
+from cordstream.engine.summary import SavedSummary, Summary, recount
 from cordstream.engine.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE, SUPPRESS
 from cordstream.schema.topics import Schema
-from cordstream.store import folding
 from cordstream.store.addresses import groups
 from cordstream.store.database import (
     FILE_NAME,
@@ -30,12 +29,13 @@ from cordstream.store.database import (
     open_for_writing,
 )
 from cordstream.store.facts import Facts, Notes
+from cordstream.store.folding import Fold
 from cordstream.store.reader import Reader
 
 MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
 _JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
-_FOLD_BYTES = 12 * 2**20  # of pages in one transaction, which bounds the pause
+_FOLD_BYTES = 8 * 2**20  # of pages in one transaction, which bounds the pause
 
 
 def new_layout(schema: Schema) -> Layout:
@@ -63,13 +63,8 @@ class Writer(Reader):
         self._settings = settings or (saved.settings() if saved else SummarySettings())
         self.summary = Summary(self.schema, self._settings, saved)
         self.removals = 0  # folded since this writer opened
-        self.pending: dict[int, int] = {}  # bytes of records by shard, the longest waiting first
-        query = "SELECT shard, length(records) FROM journal ORDER BY seq"
-        self._add_pending(self.connection.execute(query))
-
-    def _add_pending(self, sizes: Iterable[tuple[int, int]]) -> None:
-        for shard, size in sizes:
-            self.pending[shard] = self.pending.get(shard, 0) + size
+        self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize  # of records
+        self._fold: Fold | None = None  # one that is under way
 
     def _follow_facts(self, text: str) -> None:
         if not self._facts_json:  # afterwards they are this object's own to change
@@ -106,7 +101,7 @@ class Writer(Reader):
         return [s for s in self.addresses.shards_of(self.counts) if s not in self.summary.shards]
 
     def unfolded(self) -> int:
-        return sum(self.pending.values()) // self.layout.dtype.itemsize
+        return self.journal_bytes // self.layout.dtype.itemsize
 
     def append(self, users: Users) -> None:
         """Journal new records, at most one per user."""
@@ -114,7 +109,7 @@ class Writer(Reader):
         with self.transaction():
             insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
-        self._add_pending((shard, len(records)) for shard, records, _ in rows)
+        self.journal_bytes += users.records.nbytes
 
     def by_shard(self, users: Users, most: int) -> list[tuple[int, memoryview, memoryview]]:
         """The users packed, in order, in parts that each lie in one shard."""
@@ -140,20 +135,29 @@ class Writer(Reader):
         rows = self.connection.execute("SELECT key FROM erasures WHERE kind = ?", [SUPPRESS])
         return np.fromiter((key for (key,) in rows), np.int64).view(np.uint64)
 
-    def fold(self, shards: list[int], budget: float = _FOLD_BYTES) -> list[int]:
-        """Fold the first of these shards, for about `budget` bytes. Returns the others."""
-        shards = shards[::-1]
+    def fold(self, budget: float = _FOLD_BYTES) -> None:
+        """Fold what has waited longest, until `budget` bytes of pages have been written."""
         with self.transaction():
-            while shards and budget > 0:
-                shard = shards.pop()
-                home = self.addresses.home(shard)
-                folded = folding.fold(self, shard, self.summary, self.counts.get(home, {}))
-                self.counts[home] = folded.counts
-                self.removals += folded.removals
-                self.pending.pop(shard, None)
-                budget -= folded.page_bytes
+            while fold := self._fold or self._next_fold():
+                piece, home = fold.next_piece(), self.addresses.home(fold.shard)
+                joined = piece.new.profiles().records
+                self.counts[home] = recount(self.counts.get(home, {}), piece.left, joined)
+                self.removals += len(piece.new) - len(joined)
+                self._fold = None if fold.done else fold
+                self.journal_bytes -= fold.journal_bytes * fold.done
+                if (budget := budget - piece.page_bytes) <= 0 and fold.divisible:
+                    break
             self.save_summary()
-        return shards[::-1]
+
+    def _next_fold(self) -> Fold | None:
+        oldest = self._value("SELECT shard FROM journal ORDER BY seq LIMIT 1")
+        shard = next(iter(self.unabsorbed), oldest)
+        return None if shard is None else Fold(self, shard, self.summary)
+
+    def renew_summary(self) -> None:
+        """Start it again. Every shard joins it as it is next folded."""
+        self.summary.renew()
+        self._fold = None
 
     def save_summary(self) -> None:
         self.put_blob("summary", self.summary.saved())
@@ -164,17 +168,22 @@ class Writer(Reader):
         self.summary, self.counts = Summary(self.schema, self._settings), {}
         self.save_summary()
 
-    def fold_overflow(self) -> None:
-        """A fold rewrites pages however few of their users changed. Letting the journal grow in
-        step with the users keeps that work per change the same at any size."""
+    @property
+    def journal_fill(self) -> float:
+        """1 when it is full.
+
+        A fold rewrites pages however few of their users changed. Letting the journal grow in step
+        with the users keeps that work per change the same at any size.
+        """
         most = max(MAX_JOURNAL_BYTES, _JOURNAL_SHARE * self.users * self.layout.dtype.itemsize)
-        while sum(self.pending.values()) > most:
-            self.fold(list(self.pending))
+        return self.journal_bytes / most
+
+    def fold_overflow(self) -> None:
+        while self.journal_fill > 1:
+            self.fold()
 
     def fold_all(self) -> None:
-        self.fold(list(self.pending), np.inf)
-        if self.unabsorbed:
-            self.fold(self.unabsorbed, np.inf)
+        self.fold(np.inf)
 
     def drop_homes(self, homes: set[int]) -> None:
         """Forget these homes' users. The others then join a new summary."""
@@ -183,11 +192,11 @@ class Writer(Reader):
                 span = [self.addresses.start(shard), self.addresses.start(shard + 1) - 1]
                 self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
                 self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
-                self.pending.pop(shard, None)
             self.facts.served = [home for home in self.facts.served if home not in homes]
-            self.removals += 1
+            self.removals, self._fold = self.removals + 1, None
+            self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
             if any([self.counts.pop(home, None) for home in homes]):  # noqa: C419 (pop them all)
-                self.summary.renew()
+                self.renew_summary()
             self.save_summary()
 
     def decide(self, decision: Decision) -> None:

@@ -18,7 +18,7 @@ def test_another_connection_sees_each_write_whether_folded_or_not(local):
             expected |= zip(
                 chosen, [None] * len(chosen) if erases else levels.tolist(), strict=True
             )
-            local.store.fold([shard for shard in local.store.pending if rng.random() < 0.05])
+            local.store.fold(rng.choice([1, 100_000]))
             asked = [*chosen[:50], *rng.choice(users, 200).tolist()]
             found = Found(reader, asked)
             levels = [
@@ -38,5 +38,5 @@ def test_the_journal_and_the_wal_stay_bounded_beside_a_constant_reader(local, mo
             with reader.snapshot():  # open during every commit
                 local.put(users, levels)
             local.node.housekeeper.step(consumed=True, behind=True, may_publish=True)
-            assert sum(local.store.pending.values()) <= 2**20
+            assert local.store.journal_bytes <= 2**20
             assert local.store.wal_bytes() <= MAX_WAL_BYTES

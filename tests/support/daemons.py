@@ -96,7 +96,10 @@ class Daemon:
     def start(self, *arguments, wait="/readyz", prefix=(), env=None):
         with (self.folder / "log").open("a") as log:
             command = [*prefix, *COMMAND, self.command, *self.options, *arguments]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+            # As for a service, whose share of the processor does not depend on its clients'.
+            self.process = subprocess.Popen(
+                command, stderr=log, env=os.environ | (env or {}), start_new_session=True
+            )
         if wait:
             until(lambda: self.answers(wait), timeout=120)
         return self

@@ -1,9 +1,13 @@
 """Generated users for the benchmarks that run the daemon."""
 
+import multiprocessing
 import subprocess
 import sys
 import time
+from collections import deque
+from contextlib import ExitStack
 from functools import cache
+from itertools import cycle, islice, repeat
 from pathlib import Path
 
 import msgpack
@@ -70,6 +74,34 @@ class Feed:
             while len(self.producer) > 200_000:
                 self.producer.poll(0.01)
         self.producer.flush() if flush else self.producer.poll(0)
+
+
+def steady_load(topics, per_second, users):
+    """Updates from another process, until the result is closed. It returns once they flow."""
+    context = multiprocessing.get_context("spawn")
+    flowing, stopping = context.Event(), context.Event()
+    process = context.Process(
+        target=_send_steadily, args=(topics, per_second, users, flowing, stopping)
+    )
+    process.start()
+    assert flowing.wait(60)
+    (stack := ExitStack()).callback(lambda: (stopping.set(), process.join()))
+    return stack
+
+
+def _send_steadily(topics, per_second, users, flowing, stopping):
+    """The messages are made beforehand, since the sender shares the daemon's cores."""
+    keys = ids_of(np.random.default_rng(0).permutation(users))
+    values = [msgpack.packb({"levels": row}) for row in msnbc()[:200_003].tolist()]
+    producer = Feed(topics, msnbc()[:1], **{"linger.ms": 100}).producer
+    sent, due = (
+        map(producer.produce, repeat(topics.profiles), cycle(values), cycle(keys)),
+        time.monotonic(),
+    )
+    flowing.set()
+    while not stopping.wait(max(0, (due := due + 0.01) - time.monotonic())):
+        deque(islice(sent, per_second // 100), maxlen=0)
+        producer.flush()
 
 
 def schema_for(levels):

@@ -1,55 +1,52 @@
 """Delays at half load, the cost of more workers, and restoring from Kafka."""
 
-import multiprocessing
 import shutil
 import signal
 import time
 from contextlib import ExitStack
+from itertools import count
 
 import confluent_kafka
 import msgpack
 import numpy as np
+from kafka.partitioner import murmur2
 
 from tests.support.daemons import Daemon, until
 from tests.support.data import msnbc
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
 from tools.benchmarks._processes import cpu_seconds
-from tools.benchmarks._workloads import Feed, half_updates, seeded_daemon
+from tools.benchmarks._workloads import Feed, half_updates, seeded_daemon, steady_load
 from tools.trials import workshop
 
-USERS, PROBES = 1_000_000, 300
+USERS, PROBES = 1_000_000, 1000
 LOADS = (15_000, 150_000)  # the second is about half of what `pipeline` measures
 
 
-def background(topics, per_second, stopping):
-    feed, due, rng = Feed(topics, msnbc()), time.monotonic(), np.random.default_rng(0)
-    while not stopping.wait(max(0, (due := due + 0.01) - time.monotonic())):
-        feed.send(rng.integers(0, USERS, per_second // 100), flush=False)
+def home_of(user):
+    return (murmur2(user.encode()) & 0x7FFFFFFF) % 4
 
 
 def delays(topics, per_second, seen):
     """Send probes on a schedule, come or not. `seen(waiting)` says which have come."""
-    context = multiprocessing.get_context("spawn")
-    load = context.Process(
-        target=background, args=(topics, per_second, stopping := context.Event())
-    )
-    load.start()
+    load = steady_load(topics, per_second, USERS)
     producer, waiting, found = topics.producer(**{"linger.ms": 0}), {}, []
+    users = (u for u in map(f"probe-{time.time_ns()}-{{}}".format, count()) if home_of(u) == 0)
     due, sent = time.monotonic() + 6, 0
     while len(found) < PROBES:
         if time.monotonic() >= due and sent < PROBES:
-            user, due, sent = f"probe-{time.time_ns()}", due + 0.05, sent + 1
+            user, due, sent = next(users), due + 0.023, sent + 1
             waiting[user] = time.monotonic()
             producer.produce(topics.profiles, msgpack.packb({"levels": {"x0": 1}}), user)
         found += [time.monotonic() - waiting.pop(user) for user in seen(waiting)]
-    stopping.set(), load.join()
+    load.close()
     return rate(per_second, 1), *(
         f"{1000 * value:.0f} ms" for value in np.percentile(found, [50, 99])
     )
 
 
 def on_topic(topics):
+    """Probes all go to one partition, so that watching for them takes little of the machine."""
     options = {
         "bootstrap.servers": topics.section["bootstrap"],
         "group.id": "probe",
@@ -57,10 +54,7 @@ def on_topic(topics):
     }
     consumer = confluent_kafka.Consumer(options | {"fetch.queue.backoff.ms": 1})
     consumer.assign(
-        [
-            confluent_kafka.TopicPartition(topics.memberships, p, confluent_kafka.OFFSET_END)
-            for p in range(4)
-        ]
+        [confluent_kafka.TopicPartition(topics.memberships, 0, confluent_kafka.OFFSET_END)]
     )
 
     def seen(waiting):

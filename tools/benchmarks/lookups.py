@@ -8,7 +8,6 @@ import statistics
 import subprocess
 import sys
 import threading
-import time
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -18,7 +17,7 @@ from tests.support.daemons import until
 from tests.support.data import msnbc
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
-from tools.benchmarks._workloads import PEERS, Feed, ids_of, peer_python, seeded_daemon
+from tools.benchmarks._workloads import PEERS, Feed, ids_of, peer_python, seeded_daemon, steady_load
 from tools.broker.broker import free_port
 from tools.trials import workshop
 
@@ -131,7 +130,7 @@ def throughput(folder, daemon, users):
     return one
 
 
-def latency(folder, daemon, feed, users, full_rate):
+def latency(folder, daemon, topics, users, full_rate):
     def half_load():
         speed, p99 = wrk(
             folder,
@@ -143,11 +142,6 @@ def latency(folder, daemon, feed, users, full_rate):
         )
         return rate(speed, 1), f"{p99:.2f} ms"
 
-    def ingest(per_second):
-        due, rng = time.monotonic(), np.random.default_rng(0)
-        while not stopping.wait(max(0, (due := due + 0.02) - time.monotonic())):
-            feed.send(rng.integers(0, USERS, per_second // 50), flush=False)
-
     def refine():
         while not stopping.wait(1):
             daemon.client.refine()
@@ -155,14 +149,10 @@ def latency(folder, daemon, feed, users, full_rate):
     yield "Idle", *half_load()
     for per_second in (10_000, 100_000):
         stopping = threading.Event()
-        threads = [
-            threading.Thread(target=ingest, args=[per_second]),
-            threading.Thread(target=refine),
-        ]
-        [thread.start() for thread in threads]
-        result = half_load()
-        stopping.set()
-        [thread.join() for thread in threads]
+        with steady_load(topics, per_second, USERS):
+            (refining := threading.Thread(target=refine)).start()
+            result = half_load()
+            stopping.set(), refining.join()
         yield f"Ingesting {rate(per_second, 1)}, and refining", *result
 
 
@@ -171,7 +161,7 @@ def run():
         sys.exit("this benchmark needs wrk")
     with workshop() as (folder, broker):
         (topics := Topics(broker.address)).create_input()
-        (feed := Feed(topics, msnbc())).send(np.arange(USERS))
+        Feed(topics, msnbc()).send(np.arange(USERS))
         with seeded_daemon(folder / "daemon", topics, msnbc()).start() as daemon:
             until(daemon.settled)
             users = list(
@@ -179,5 +169,6 @@ def run():
             )
             full_rate = throughput(folder, daemon, users)
             table(
-                ["At half load", "Lookups", "p99"], latency(folder, daemon, feed, users, full_rate)
+                ["At half load", "Lookups", "p99"],
+                latency(folder, daemon, topics, users, full_rate),
             )

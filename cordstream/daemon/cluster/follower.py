@@ -14,6 +14,8 @@ _ENTRIES_AT_ONCE = 24
 
 
 class Follower:
+    behind = False  # whether the last poll left records unread
+
     def __init__(self, pipeline: Pipeline, session: Session, homes: Iterable[int]) -> None:
         self._pipeline, self._store, self._session = pipeline, pipeline.store, session
         self._topic = session.names.changelog
@@ -41,6 +43,7 @@ class Follower:
     def poll(self, timeout_s: float) -> bool:
         polled = self._consumer.poll(_ENTRIES_AT_ONCE, timeout_s).get(self._topic)
         positions, store = self._consumer.positions(), self._store
+        self.behind = polled is not None and len(polled.keys) >= _ENTRIES_AT_ONCE
         if polled or positions != self.positions:
             with store.transaction():
                 if polled:

@@ -148,6 +148,7 @@ class Replica(Member):
     def consume(self, changed: list[str], timeout_s: float) -> bool:
         assert self.follower
         consumed = self.follower.poll(timeout_s)
+        self.behind = self.follower.behind
         whole = len(self.store.facts.served) == self.store.layout.homes
         if not whole or not self.follower.remaining:
             self.waiting_for = None if whole else "the changelog"

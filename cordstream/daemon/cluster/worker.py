@@ -85,7 +85,7 @@ class Worker(Member):
                 step.offsets = positions
                 self.pipeline.commit(step)
                 self.positions = positions
-            self.behind = sum(len(part.keys) for part in polled.values()) >= _POLL_RECORDS // 4
+            self.behind = sum(len(part.keys) for part in polled.values()) >= _POLL_RECORDS // 3
             tenure.attend(changed)
         return bool(polled)
 
