@@ -39,28 +39,39 @@ def pick(blobs: Texts, keys: Array, records: Array) -> None:
 
 
 class KeyIndex:
-    """Maps identities to numbers from 0. A later `put` replaces an earlier one."""
+    """Maps identities to numbers from 0, in `parts` tables that each have `room` for so many."""
 
-    def __init__(self, room: int) -> None:
-        self._slots = np.zeros(2 << room.bit_length(), _SLOT)
-        self.room = len(self._slots) * 3 // 4
+    def __init__(self, room: int, parts: int = 1) -> None:
+        self.room = room
+        self._slots, self._used = np.zeros((parts, room * 4 // 3 + 1), _SLOT), np.zeros(parts, int)
 
-    def put(self, keys: Array, values: Array) -> "KeyIndex":
-        if len(keys) > self.room or len(values) != len(keys):
-            raise ValueError("no room for these keys")
-        self.room -= _put(self._slots, keys, values.astype(np.int64, copy=False))
+    @property
+    def overflowed(self) -> Array:
+        """The parts that have had to turn a key away."""
+        return np.asarray(self._used > self.room)
+
+    def clear(self, part: int) -> None:
+        self._slots[part].view(np.uint8)[:], self._used[part] = 0, 0
+
+    def put(self, keys: Array, values: Array, parts: Array | None = None) -> "KeyIndex":
+        """A later value replaces an earlier one."""
+        _put(self._slots, self._used, self.room, keys, _parts(keys, parts), values)
         return self
 
-    def get(self, keys: Array) -> Array:
+    def get(self, keys: Array, parts: Array | None = None) -> Array:
         """-1 where absent."""
         values = np.empty(len(keys), np.int64)
-        _get(self._slots, keys, values)
+        _get(self._slots, keys, _parts(keys, parts), values)
         return values
 
     @classmethod
     def of_rows(cls, keys: Array) -> "KeyIndex":
         """Each identity's last row."""
-        return cls(len(keys)).put(keys, np.arange(len(keys)))
+        return cls(2 * len(keys)).put(keys, np.arange(len(keys)))
+
+
+def _parts(keys: Array, parts: Array | None) -> Array:
+    return np.zeros(len(keys), np.int16) if parts is None else parts
 
 
 @inline
@@ -137,26 +148,26 @@ def _pick(data: Array, starts: Array, sizes: Array, keys: Array, rows: Array) ->
 @inline
 def _slot(slots: Array, identity: Any) -> Any:
     """The slot that holds an identity, or the empty one where it would go."""
-    mask = np.uint64(len(slots) - 1)
-    at = identity["key"] & mask
+    size = np.uint64(len(slots))
+    at = (identity["key"] & np.uint64(_LOW_32)) * size >> np.uint64(32)
     while slots[at]["value"] and (
         slots[at]["key"] != identity["key"] or slots[at]["check"] != identity["check"]
     ):
-        at = (at + np.uint64(1)) & mask
+        at = at + np.uint64(1) if at + np.uint64(1) < size else np.uint64(0)
     return slots[at]
 
 
 @kernel
-def _put(slots: Array, keys: Array, values: Array) -> int:
-    added = 0
+def _put(slots: Array, used: Array, room: int, keys: Array, parts: Array, values: Array) -> None:
     for i in range(len(keys)):
-        slot = _slot(slots, keys[i])
-        added += slot["value"] == 0
-        slot["key"], slot["check"], slot["value"] = keys[i]["key"], keys[i]["check"], values[i] + 1
-    return added
+        slot = _slot(slots[parts[i]], keys[i])
+        used[parts[i]] += slot["value"] == 0
+        if used[parts[i]] <= room:
+            slot["key"], slot["check"] = keys[i]["key"], keys[i]["check"]
+            slot["value"] = values[i] + 1
 
 
 @kernel
-def _get(slots: Array, keys: Array, values: Array) -> None:
+def _get(slots: Array, keys: Array, parts: Array, values: Array) -> None:
     for i in range(len(keys)):
-        values[i] = np.int64(_slot(slots, keys[i])["value"]) - 1
+        values[i] = np.int64(_slot(slots[parts[i]], keys[i])["value"]) - 1

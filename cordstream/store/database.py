@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from cordstream.schema.errors import CordstreamError, InputError
 
 if TYPE_CHECKING:
@@ -149,6 +151,10 @@ def open_for_writing(folder: Path) -> "Database":
         database.execute("PRAGMA wal_autocheckpoint = 12288")
         database.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
     return database
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def insert(

@@ -6,7 +6,6 @@ retracts the one and absorbs the other.
 
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
@@ -14,6 +13,7 @@ from cordstream.engine.keys import KeyIndex
 from cordstream.engine.summary import Summary
 from cordstream.engine.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE
+from cordstream.store.database import to_json
 from cordstream.store.pages import Pages
 from cordstream.store.reader import Reader
 
@@ -88,9 +88,7 @@ def merge(
     Also returns the profiles that were replaced.
     """
     query = "SELECT records, ids FROM pages WHERE address IN (SELECT value FROM json_each(?))"
-    old = store.unpack(
-        store.connection.execute(query, [msgspec.json.encode(starts.tolist()).decode()])
-    )
+    old = store.unpack(store.connection.execute(query, [to_json(starts.tolist())]))
     if not len(old):
         return _absorbed(new.where(new.records["kind"] != EXPIRED), summary), old.records
     successors = KeyIndex.of_rows(new.identities).get(old.identities)

@@ -6,66 +6,79 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.engine.keys import KeyIndex, identities_of
-from cordstream.store.addresses import groups
+from cordstream.store.addresses import Addresses
 
+_LEAST_ROOM = 2000  # keys, for each shard
+_MOST_ROWS_BEHIND = 2000  # further behind, it is quicker to index afresh what is asked for
 
-class _ShardIndex:
-    def __init__(self, room: int, base: int) -> None:
-        self.rows = KeyIndex(room)
-        self.base = self.last = base  # rows are kept as `seq - base`
+_Rows = tuple[Array, Array, Array]  # identities, and the row and shard of each
 
 
 class JournalIndex:
     """Says which journal row holds each user's latest change.
 
-    A shard is indexed only when someone in it is asked for, so an idle reader costs nothing.
+    A shard is indexed only once someone in it is asked for, so an idle reader costs nothing.
     Call both methods in one read transaction.
     """
 
-    def __init__(self, connection: sqlite3.Connection, dtype: np.dtype[np.void]) -> None:
-        self._connection, self._dtype = connection, dtype
-        self._shards: dict[int, _ShardIndex] = {}
-        self._behind: set[int] = set()
+    def __init__(
+        self, connection: sqlite3.Connection, addresses: Addresses, dtype: np.dtype[np.void]
+    ) -> None:
+        self._connection, self._addresses, self._dtype = connection, addresses, dtype
         self._first = self._last = 0
+        self._start(_LEAST_ROOM)
+
+    def _start(self, room: int) -> None:
+        self._rows = KeyIndex(room, parts=self._addresses.shard_count)
+        self._indexed = np.zeros(self._addresses.shard_count, bool)
+        self._base, self._seen = self._first, self._last  # rows are kept as `seq - base`
 
     def follow(self, first: int | None, last: int | None) -> None:
         """Take note of the journal's present range of rows."""
-        if first != self._first:
-            self._first = first or 0
-            self._shards = {s: i for s, i in self._shards.items() if first and i.last >= first}
-        if last is not None and last > self._last:
-            query = "SELECT shard FROM journal WHERE seq > ?"
-            self._behind.update(shard for (shard,) in self._connection.execute(query, [self._last]))
-            self._last = last
+        self._first, self._last = first or 0, last or 0
+        if not last and self._indexed.any():
+            self._start(_LEAST_ROOM)  # which gives the memory back
 
     def locate(self, keys: Array, shards: Array) -> Array:
         """Each identity's row, or -1. A row may since have been folded, and then is gone."""
-        seqs = np.full(len(keys), -1)
-        if self._first:
-            order = np.argsort(shards, kind="stable")
-            for shard, start, end in groups(shards[order]):
-                if index := self._index(shard):
-                    found = index.rows.get(keys.take(order[start:end]))
-                    seqs[order[start:end]] = np.where(found < 0, -1, found + index.base)
-        return seqs
+        if not self._last:
+            return np.full(len(keys), -1)
+        if self._last > self._seen:
+            self._catch_up()
+        while not (indexed := self._indexed[shards]).all():
+            self._index(int(shards[indexed.argmin()]))
+        found = self._rows.get(keys, shards)
+        return np.where(found < 0, -1, found + self._base)
 
-    def _index(self, shard: int) -> _ShardIndex | None:
-        index = self._shards.get(shard)
-        if shard not in self._behind:
-            return index
-        self._behind.remove(shard)
-        query = "SELECT seq, records FROM journal WHERE shard = ? AND seq > ? ORDER BY seq"
-        rows = self._connection.execute(query, [shard, index.last if index else 0]).fetchall()
-        if not rows:
-            return index
-        seqs, blobs = zip(*rows, strict=True)
-        keys = identities_of(np.frombuffer(b"".join(blobs), self._dtype))
-        if index and (len(keys) > index.rows.room or seqs[-1] - index.base >= 2**31):
-            del self._shards[shard]  # start again from the rows that are left
-            self._behind.add(shard)
-            return self._index(shard)
-        index = self._shards[shard] = index or _ShardIndex(max(len(keys), 2000), seqs[0])
+    def _catch_up(self) -> None:
+        if self._last - self._seen > _MOST_ROWS_BEHIND or self._last - self._base >= 2**31:
+            self._start(self._rows.room)
+        elif self._indexed.any():
+            self._add(self._read("seq > ?", self._seen))
+        self._seen = self._last
+
+    def _index(self, shard: int) -> None:
+        keys, _, _ = rows = self._read("shard = ?", shard)
+        if len(keys) > 0.9 * self._rows.room:
+            self._start(int(max(1.3 * len(keys), 1.5 * self._rows.room)))
+        self._rows.clear(shard)
+        self._indexed[shard] = True
+        self._add(rows)
+
+    def _read(self, condition: str, value: int) -> _Rows:
+        query = f"SELECT seq, shard, records FROM journal WHERE {condition} ORDER BY seq"
+        rows = self._connection.execute(query, [value]).fetchall()
+        seqs, shards, blobs = zip(*rows, strict=True) if rows else ((), (), ())
         counts = [len(blob) // self._dtype.itemsize for blob in blobs]
-        index.rows.put(keys, np.repeat(np.array(seqs) - index.base, counts))
-        index.last = seqs[-1]
-        return index
+        keys = identities_of(np.frombuffer(b"".join(blobs), self._dtype))
+        return (
+            keys,
+            np.array(seqs, np.int64).repeat(counts),
+            np.array(shards, np.int16).repeat(counts),
+        )
+
+    def _add(self, rows: _Rows) -> None:
+        """Keys of folded rows stay until their shard's part is full, and it is indexed again."""
+        keys, seqs, shards = rows
+        self._rows.put(keys, seqs - self._base, shards)
+        self._indexed &= ~self._rows.overflowed

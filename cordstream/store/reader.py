@@ -23,7 +23,7 @@ from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store.addresses import Addresses
-from cordstream.store.database import FILE_NAME, DamagedError, connect, explained
+from cordstream.store.database import FILE_NAME, DamagedError, connect, explained, to_json
 from cordstream.store.facts import Census, Facts, Notes
 from cordstream.store.journal import JournalIndex
 
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 SCAN_PAGES = 192
 _PAGES_IN_CACHE = 64
-_to_json = msgspec.json.Encoder().encode
 
 
 class Reader:
@@ -101,7 +100,7 @@ class Reader:
         layout = self.meta("layout", Layout)
         if layout != getattr(self, "layout", None):
             self.layout, self.addresses, self.model = layout, Addresses(layout), None
-            self._journal = JournalIndex(self.connection, layout.dtype)
+            self._journal = JournalIndex(self.connection, self.addresses, layout.dtype)
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
             self.model = self.stored_model(self.catalogue.version)
@@ -152,6 +151,11 @@ class Reader:
         first, last = self.connection.execute(query).fetchone()
         return first or 0, last or 0
 
+    def map_if_quiet(self) -> None:
+        """A mapped file is quicker to read, but SQLite maps it afresh after every write."""
+        with explained(self.folder):
+            self._value(f"PRAGMA mmap_size = {0 if self.journal_range()[1] else 2**40}")
+
     def unfolded(self) -> int:
         size = self._value("SELECT total(length(records)) FROM journal")
         return int(size) // self.layout.dtype.itemsize
@@ -179,16 +183,17 @@ class Reader:
 
     def find_in_snapshot(self, keys: Array) -> Array:
         addresses = self.addresses.of(keys)
-        seqs = self._journal.locate(keys, self.addresses.shards(addresses))
-        query = "SELECT records FROM journal WHERE seq = ?"
-        rows = {seq: self._value(query, seq) for seq in set(seqs.tolist()) - {-1}}
+        seqs = self._journal.locate(keys, self.addresses.shards(addresses)).tolist()
+        query = "SELECT seq, records FROM json_each(?) JOIN journal ON seq = value"
+        wanted = list(set(seqs) - {-1})
+        rows = dict(self.connection.execute(query, [to_json(wanted)])) if wanted else {}
         # A journal row that is gone has been folded, and the page has the answer.
-        blobs = list(map(rows.get, seqs.tolist()))
+        blobs = list(map(rows.get, seqs))
         paged = [at for at, blob in zip(addresses.tolist(), blobs, strict=True) if blob is None]
         pages = self.connection.execute(
             "SELECT coalesce((SELECT records FROM pages WHERE address <= value"
             " ORDER BY address DESC LIMIT 1), x'') FROM json_each(?)",
-            [_to_json(paged).decode()],
+            [to_json(paged)],
         )
         found = np.zeros(len(keys), self.layout.dtype)
         found["kind"] = EXPIRED

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
@@ -27,6 +26,7 @@ from cordstream.store.database import (
     insert,
     migrate,
     open_for_writing,
+    to_json,
 )
 from cordstream.store.facts import Facts, Notes
 from cordstream.store.folding import Fold
@@ -82,7 +82,7 @@ class Writer(Reader):
                 self.put_meta(facts=self.facts, notes=self.notes)
 
     def put_meta(self, **values: object) -> None:
-        rows = [(key, msgspec.json.encode(value).decode()) for key, value in values.items()]
+        rows = [(key, to_json(value)) for key, value in values.items()]
         self.database.conn.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", rows)
 
     def put_blob(self, name: str, value: object) -> None:

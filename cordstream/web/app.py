@@ -118,7 +118,8 @@ class App:
     async def _report_soon(self) -> None:
         await asyncio.sleep(_REPORT_S)
         self._reporter = None
-        with suppress(RequestError):
+        with suppress(CordstreamError):
+            self._backend.state.map_if_quiet()
             await self._report()
 
     async def _report(self) -> None:

@@ -27,7 +27,7 @@ class Backend:
     ) -> None:
         self.settings, self.report = settings, report
         self.state, self._slow_state = Reader(folder), Reader(folder)
-        self.state.connection.execute(f"PRAGMA mmap_size = {2**40}")
+        self.state.map_if_quiet()
         self.decoder = ProfileDecoder(self.state.schema)
         self._call = Caller(folder)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.

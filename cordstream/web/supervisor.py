@@ -75,7 +75,7 @@ class Supervisor:
                 [sys.executable, "-P", "-m", "cordstream.web.server"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,
+                process_group=0,  # but in our session, within which Linux compares priorities
             )
             assert child.stdin
             with suppress(BrokenPipeError), child.stdin:
