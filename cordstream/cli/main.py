@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import click
 
 from cordstream.cli.options import Options, common_options
+from cordstream.process import tune
 from cordstream.schema.errors import CordstreamError
 
 COMMANDS = (
@@ -45,22 +45,9 @@ def cli(
     context.obj = Options(config_path, state, as_json)
 
 
-class _WithoutPandas:
-    """No command uses pandas, but pyarrow and sqlite-utils load it if it is installed."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does without pandas", name=name)
-
-
 def main() -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
-    # Our matrices are small, and idle BLAS threads would spin on the cores that lookups need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A poll makes tens of thousands of objects and no cycles; the collector would walk them, and
-    # all of numba's, several times over. The last collection, at exit, is as needless.
-    gc.set_threshold(200_000, 5, 5)
-    atexit.register(gc.freeze)
+    tune(collect_every=200_000)
+    atexit.register(gc.freeze)  # a last collection would walk all of numba's objects for nothing
     try:
         cli(prog_name="cordstream")
     except CordstreamError as error:

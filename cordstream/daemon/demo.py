@@ -39,7 +39,7 @@ def profiles(now_ms: Iterator[int], seed: int = 0) -> Iterator[ProfileBatch]:
     """Every reader's first visit, and then a batch for each tick of `now_ms`."""
     rng, ids = (
         np.random.default_rng(seed),
-        Texts.from_strings(f"reader-{n + 1}" for n in range(_READERS)),
+        Texts.of(f"reader-{n + 1}" for n in range(_READERS)),
     )
     counter = EventCounter(EventSettings(half_life=Duration(4)), SCHEMA)
     counters = np.zeros(_READERS, counter.dtype)

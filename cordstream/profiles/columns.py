@@ -103,7 +103,7 @@ def mapped(column: Column, function: Callable[[str], Any], dtype: type) -> Array
 def texts(strings: Column) -> Texts:
     """A view of a column of strings that has no nulls."""
     if not len(strings):
-        return Texts.from_bytes([])
+        return Texts.of([])
     _, offsets, data = strings.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset).astype(np.int64)
     buffer = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)

@@ -60,7 +60,7 @@ class UserIndex:
     """Gives each different id a row, in order of first appearance.
 
     >>> index = UserIndex()
-    >>> index.rows(Texts.from_strings(["007", "7", "007"])).tolist(), index.ids().strings()
+    >>> index.rows(Texts.of(["007", "7", "007"])).tolist(), index.ids().strings()
     ([0, 1, 0], ['007', '7'])
     """
 

@@ -15,7 +15,7 @@ from cordstream.compiled.ops import copy_bytes
 class Texts:
     """Text `i` is `data[starts[i] : starts[i] + sizes[i]]`. Selections share `data`.
 
-    >>> Texts.from_strings(["u1", "007", "é"])[np.array([2, 1])].strings()
+    >>> Texts.of(["u1", "007", "é"])[np.array([2, 1])].strings()
     ['é', '007']
     """
 
@@ -31,12 +31,13 @@ class Texts:
         return cls(buffer, np.cumsum(sizes) - sizes, sizes)
 
     @classmethod
-    def from_bytes(cls, texts: Sequence[bytes]) -> Self:
-        return cls.from_packed(b"".join(texts), np.fromiter(map(len, texts), np.int64, len(texts)))
-
-    @classmethod
-    def from_strings(cls, texts: Iterable[str]) -> Self:
-        return cls.from_bytes(list(map(str.encode, texts)))
+    def of(cls, texts: Iterable[bytes | str | None]) -> Self:
+        """None has size -1. Writing a msgpack list is ten times as fast as `join` and `len`."""
+        listed = list(texts)
+        data = np.frombuffer(msgpack.encode(listed), np.uint8)
+        starts, sizes = np.empty((2, len(listed)), np.int64)
+        _unframe(data, starts, sizes)
+        return cls(data, starts, sizes)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Texts"]) -> Self:
@@ -94,3 +95,18 @@ def _frame(data: Array, starts: Array, sizes: Array, tag: int, framed: Array) ->
         _put_header(framed, to, tag, int(sizes[i]))
         copy_bytes(framed, to + 5, data, starts[i], sizes[i])
         to += 5 + sizes[i]
+
+
+@kernel
+def _unframe(framed: Array, starts: Array, sizes: Array) -> None:
+    at = 1 if framed[0] < 0xDC else 3 if framed[0] == 0xDC else 5
+    for i in range(len(sizes)):
+        tag = int(framed[at])
+        if tag <= 0xC0:  # a short string, or nil
+            width, size = 0, tag & 31 if tag < 0xC0 else -1
+        else:
+            width, size = 1 << (tag - (0xC4 if tag < 0xD9 else 0xD9)), 0
+        for byte in framed[at + 1 : at + 1 + width]:
+            size = size << 8 | int(byte)
+        starts[i], sizes[i] = at + 1 + width, size
+        at += 1 + width + max(size, 0)

@@ -200,7 +200,7 @@ class Reader:
         for start in range(0, len(keys), _PAGES_IN_CACHE):
             part = slice(start, start + _PAGES_IN_CACHE)
             pick(
-                Texts.from_bytes([blob or next(pages)[0] for blob in blobs[part]]),
+                Texts.of([blob or next(pages)[0] for blob in blobs[part]]),
                 keys[part],
                 found[part],
             )

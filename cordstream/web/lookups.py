@@ -24,7 +24,7 @@ class Found:
 
     def __init__(self, state: Reader, users: Sequence[str]) -> None:
         with state.snapshot():
-            keys = state.layout.identities(Texts.from_strings(users))
+            keys = state.layout.identities(Texts.of(users))
             self.records = state.find_in_snapshot(keys)
             self.model, self.catalogue, served = state.model, state.catalogue, state.facts.served
             self.elsewhere = np.zeros(len(users), bool)

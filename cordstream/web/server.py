@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from cordstream.config.sections import HttpSettings, LogSettings
+from cordstream.process import tune
 from cordstream.schema.units import Secret
 
 
@@ -31,6 +32,7 @@ def _decode(line: bytes) -> Launch:
 
 
 def load_app(line: bytes) -> Any:
+    tune(collect_every=20_000)
     from cordstream.logs import configure_logs
     from cordstream.web.app import App
     from cordstream.web.batching import install_batching
@@ -40,7 +42,6 @@ def load_app(line: bytes) -> Any:
     install_batching()
     app = App(Path(launch.folder), launch.http)
     gc.freeze()  # a collection that walked numba's objects would show in the slowest lookups
-    gc.set_threshold(20_000)
     sys.setswitchinterval(0.0005)  # nor may a slow view's thread keep the GIL from them
     return app
 

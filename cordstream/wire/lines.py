@@ -30,10 +30,8 @@ def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
     examples[which] = np.arange(size)
     messages = encode_profiles(schema, batch[examples], "json")
     levels = map(msgspec.json.Decoder(_Message).decode, messages)
-    middles = Texts.from_bytes([b'","levels":%b,"ts":' % one.levels for one in levels])
-    opening, closing = (
-        Texts.from_bytes([text])[np.zeros(size, int)] for text in (b'{"user":"', b"}\n")
-    )
+    middles = Texts.of([b'","levels":%b,"ts":' % one.levels for one in levels])
+    opening, closing = (Texts.of([text])[np.zeros(size, int)] for text in (b'{"user":"', b"}\n"))
     ids = Texts.from_packed(names, batch.ids.sizes)
     pieces = Texts.concatenate([opening, ids, middles[which], numbered(batch.ts), closing])
     return pieces[np.arange(5 * size).reshape(5, size).T.ravel()].packed().data

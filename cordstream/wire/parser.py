@@ -61,7 +61,7 @@ def make_vocabulary(schema: Schema) -> Vocabulary:
         for rank, level in enumerate(topic.levels):
             names.append(level if isinstance(level, str) else "")
             numbers.append(rank if isinstance(level, str) else level)
-    words = Texts.from_strings(names)
+    words = Texts.of(names)
     slots = np.full(4 << len(schema).bit_length(), -1)
     for word in range(len(_FIELDS), offsets[0]):
         slot = _hash(words.data, words.starts[word], words.sizes[word]) % len(slots)
@@ -312,7 +312,7 @@ def parse(
             if fault and _skip(data, start, end) != end:
                 fault = Fault.MALFORMED.value
         if not fault:
-            fault = _identify(data, starts[count + i], sizes[count + i], found)
+            fault = _identify(data, starts[count + i], max(sizes[count + i], 0), found)
         if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
             fault = Fault.TS_AHEAD.value
         found["fault"] = fault

@@ -1,6 +1,7 @@
 """Profile messages to batches and back."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import msgpack
@@ -80,11 +81,7 @@ class ProfileDecoder:
     def _parse(
         self, values: Sequence[Any], keys: Sequence[Any], sent: Array, now_ms: int
     ) -> tuple[Texts, Array, Array]:
-        try:
-            texts = Texts.from_bytes([*values, *keys])
-        except TypeError:  # a tombstone or a record with no key
-            texts = Texts.from_bytes([text or b"" for text in (*values, *keys)])
-            texts.sizes[[i for i, value in enumerate(values) if value is None]] = -1
+        texts = Texts.of(chain(values, keys))
         levels = np.zeros((len(values), len(self.schema)), np.uint8)
         parsed = np.zeros(len(values), PARSED)
         parse(self._words, texts.data, texts.starts, texts.sizes, sent, now_ms, levels, parsed)

@@ -140,7 +140,7 @@ def split_snowplow(lines: Sequence[bytes], names: Iterable[str]) -> Chunk:
 
 def split_log(lines: Sequence[bytes], names: Iterable[str]) -> Chunk:
     """Common and Combined Log Format. A virtual host before them and fields after are passed by."""
-    text = Texts.from_bytes(lines)
+    text = Texts.of(lines)
     starts, sizes = np.zeros((2, max(_LOG_TOKENS.values()) + 2, len(lines)), np.int64)
     _tokenise(text.data, text.starts, text.sizes, starts, sizes)
     rows = np.arange(len(lines))

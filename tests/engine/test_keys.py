@@ -17,13 +17,13 @@ def test_the_key_is_siphash_1_3_as_python_computes_it():
     command = [sys.executable, "-c", script]
     algorithm, *hashes = subprocess.check_output(command, env={"PYTHONHASHSEED": "0"}).split()
     assert algorithm == b"siphash13"
-    keys = identities(Texts.from_bytes(IDS), bytes(16))["key"]
+    keys = identities(Texts.of(IDS), bytes(16))["key"]
     assert keys.tolist() == list(map(int, hashes))
-    assert not set(keys) & set(identities(Texts.from_bytes(IDS), b"another secret !")["key"])
+    assert not set(keys) & set(identities(Texts.of(IDS), b"another secret !")["key"])
 
 
 def test_the_check_is_kafkas_partitioner():
-    found = identities(Texts.from_bytes(IDS), bytes(16))["check"]
+    found = identities(Texts.of(IDS), bytes(16))["check"]
     assert found.tolist() == [murmur2(key) & 0x7FFFFFFF for key in IDS]
 
 

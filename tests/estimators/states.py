@@ -9,7 +9,7 @@ NOW_MS = 1_700_000_000_000
 
 def fill(folder, levels):
     """Store the profiles as the users u0, u1, …"""
-    ids = Texts.from_strings(f"u{n}" for n in range(len(levels)))
+    ids = Texts.of(f"u{n}" for n in range(len(levels)))
     with Writer(folder) as store:
         store.append(store.layout.users(ProfileBatch.of(ids, levels, NOW_MS), NOW_MS))
         store.fold_all()

@@ -62,7 +62,7 @@ def test_the_kernel_is_kept_within_bounds(view):
 def test_stored_marks_keep_their_meaning():
     state = 0xAF63DC4C8601EC8C  # the published FNV-1a of "a"
     state = (state ^ state >> 32) * 0x9E3779B97F4A7C15 % 2**64
-    assert fingerprints(Texts.from_strings(["a"])).tolist() == [state ^ state >> 32]
+    assert fingerprints(Texts.of(["a"])).tolist() == [state ^ state >> 32]
 
 
 def test_the_index_agrees_with_a_dict_as_it_grows():

@@ -15,6 +15,6 @@ RANKS = st.lists(st.sampled_from([0, 4, 255]), min_size=2, max_size=2)
 @given(st.lists(st.tuples(IDS, RANKS, st.integers(0, 2**50)), min_size=1))
 def test_the_lines_are_the_encoders_messages(rows):
     ids, levels, ts = zip(*rows, strict=True)
-    batch = ProfileBatch.of(Texts.from_strings(ids), np.array(levels), 0, np.array(ts))
+    batch = ProfileBatch.of(Texts.of(ids), np.array(levels), 0, np.array(ts))
     lines = bytes(profile_lines(schema_of(2), batch)).split(b"\n")
     assert lines == [*encode_profiles(schema_of(2), batch, "json"), b""]

@@ -18,7 +18,7 @@ users = st.text(min_size=1, max_size=120) | st.just("x" * 512)
 
 def test_a_message_is_spelled_as_documented():
     rows = np.array([(3, 9, 8100, 1, 0, 0, 0)], MEMBERSHIP)
-    [message] = encode_memberships(Texts.from_strings(["u1"]), Memberships(7, rows), "msgpack")
+    [message] = encode_memberships(Texts.of(["u1"]), Memberships(7, rows), "msgpack")
     assert msgpack.unpackb(message) == {
         "user": "u1",
         "model": 7,
@@ -29,7 +29,7 @@ def test_a_message_is_spelled_as_documented():
 
 @given(st.lists(st.tuples(users, pairs, st.booleans(), tiers), max_size=8), ids)
 def test_both_formats_say_the_same(rows, model):
-    names = Texts.from_strings([row[0] for row in rows])
+    names = Texts.of([row[0] for row in rows])
     scored = Memberships(model, np.array([(*p, core, *t) for _, p, core, t in rows], MEMBERSHIP))
     packed = list(map(msgpack.unpackb, encode_memberships(names, scored, "msgpack")))
     assert packed == list(map(json.loads, encode_memberships(names, scored, "json")))

@@ -121,7 +121,7 @@ def test_a_key_is_accepted_exactly_when_python_can_decode_it(key):
 def test_what_is_encoded_decodes_to_the_same(format):
     levels = np.random.default_rng(0).choice([0, 1, 2, UNKNOWN], (50, 3)).astype(np.uint8)
     ids = [f'{i}/ "é😀' * (i + 1) for i in range(40)] + [str(i) for i in range(10)]
-    batch = ProfileBatch.of(Texts.from_strings(ids), levels, NOW, np.arange(50))
+    batch = ProfileBatch.of(Texts.of(ids), levels, NOW, np.arange(50))
     again, rejected = DECODER.decode(encode_profiles(SCHEMA, batch, format), NOW)
     assert (again.ids.strings(), again.ts.tolist(), rejected) == (ids, list(range(50)), [])
     assert (again.levels == levels).all()

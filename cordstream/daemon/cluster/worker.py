@@ -24,7 +24,7 @@ from cordstream.transports.kafka.interface import (
 )
 from cordstream.transports.kafka.topics import REATTACH
 
-_POLL_RECORDS = 30_000
+_POLL_RECORDS, _BEHIND_RECORDS = 30_000, 10_000
 _READ_BACK_S = 2  # how long an HTTP write waits to be consumed
 _READY_S = 30
 
@@ -85,7 +85,7 @@ class Worker(Member):
                 step.offsets = positions
                 self.pipeline.commit(step)
                 self.positions = positions
-            self.behind = sum(len(part.keys) for part in polled.values()) >= _POLL_RECORDS // 3
+            self.behind = sum(len(part.keys) for part in polled.values()) >= _BEHIND_RECORDS
             tenure.attend(changed)
         return bool(polled)
 

@@ -212,7 +212,7 @@ class ClickSource(Source):
         if starts is None:
             return ids
         pairs = zip(ids.tolist(), starts.tolist(), strict=True)
-        visits = Texts.from_bytes([b"%b@%d" % pair for pair in pairs])
+        visits = Texts.of([b"%b@%d" % pair for pair in pairs])
         if visits.sizes.max() > MAX_ID_BYTES:
             raise InputError(f"with its visit's start, a user id is over {MAX_ID_BYTES} bytes")
         return visits

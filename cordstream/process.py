@@ -1,0 +1,25 @@
+"""Settings for the processes that are ours alone: the command line's, and the HTTP workers."""
+
+import gc
+import os
+import sys
+
+
+class _WithoutPandas:
+    """No command uses pandas, but pyarrow and sqlite-utils load it if it is installed."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command line does without pandas", name=name)
+
+
+def tune(collect_every: int) -> None:
+    """Call this before NumPy is imported. The collector runs after so many new objects."""
+    sys.meta_path.insert(0, _WithoutPandas())
+    # Our matrices are small, and idle BLAS threads would spin on the cores that lookups need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch makes thousands of objects and no cycles, which the collector would walk in vain.
+    gc.set_threshold(collect_every, 5, 5)
+    # glibc hands freed memory back, to be faulted in again by the next batch, unless it has seen
+    # a larger block freed (mallopt(3), M_MMAP_THRESHOLD). This one is never touched.
+    bytes(24 * 2**20)
