@@ -43,13 +43,13 @@ def _distances(nodes: Nodes, node: int, code: Array) -> Array:
         for w in range(1, half):
             bits = bits + popcounts(load_slots(codes[w]) ^ code[w])
         return bits
-    quarters = load_slots(codes[0]) * 0
+    quarters: Array = load_slots(codes[0]) * 0
     for w in range(half):
         theirs, ours = load_slots(codes[half + w]), code[half + w]
         unknown = theirs | ours
         differing = (load_slots(codes[w]) ^ code[w] | unknown) ^ unknown
         quarters = quarters + popcounts(differing) * 4 + popcounts(theirs ^ ours)
-    return (quarters + 3) >> 2
+    return (quarters + 3) >> 2  # type: ignore[no-any-return]
 
 
 @kernel

@@ -91,6 +91,10 @@ class Geometry:
                 ranks[:, t] = weights.argmax(axis=1)
         return np.asarray(ranks)
 
+    def one_hot(self, levels: Array) -> Array:
+        """bool [profile, cell]."""
+        return np.asarray(levels[:, self.topic_of] == self.rank_of)
+
     def checked(self, levels: Array) -> Array:
         """`levels` as kernels need them. Raises unless each is a rank of its topic or UNKNOWN."""
         if levels.dtype != np.uint8 or levels.shape[1:] != self.sizes.shape:

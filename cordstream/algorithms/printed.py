@@ -9,7 +9,7 @@ import numpy as np
 
 from cordstream.algorithms import ncsom
 from cordstream.algorithms.fuzzy_centroids import Fit
-from cordstream.algorithms.geometry import Distance, Geometry
+from cordstream.algorithms.geometry import Distance
 from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
 
@@ -47,14 +47,7 @@ class FuzzyRule(NamedTuple):
 def rounded_map(points: Points, side: int, rng: np.random.Generator) -> Array:
     """[neuron, cell]: neurons are whole profiles, and the radius falls by 1 from the diagonal."""
     geometry = points.geometry
-    neurons = _as_centroids(
-        geometry, rng.integers(0, geometry.sizes, (side**2, len(geometry.sizes)))
-    )
+    ranks = rng.integers(0, geometry.sizes, (side**2, len(geometry.sizes)))
     for radius in range(round(side * 2**0.5), 0, -1):
-        ranks = geometry.reference_ranks(ncsom.step(points, neurons, radius))
-        neurons = _as_centroids(geometry, ranks)
-    return neurons
-
-
-def _as_centroids(geometry: Geometry, ranks: Array) -> Array:
-    return np.asarray(ranks[:, geometry.topic_of] == geometry.rank_of, float)
+        ranks = geometry.reference_ranks(ncsom.step(points, geometry.one_hot(ranks), radius))
+    return geometry.one_hot(ranks).astype(float)

@@ -34,7 +34,7 @@ def refine(options: Options) -> None:
 def models(options: Options) -> None:
     """List the kept models, and the segments that each began or ended."""
     from cordstream.store import Reader
-    from cordstream.web.documents import describe_history
+    from cordstream.views.documents import describe_history
 
     with Reader(options.state) as state:
         history = describe_history(state)

@@ -17,14 +17,14 @@ def command(options: Options, start: int, replay: bool) -> None:
     """List the Kafka records that could not be read, or replay them."""
     from cordstream.logs import configure_logs
     from cordstream.transports.dead_letters import read_dead_letters, replay_dead_letters
-    from cordstream.transports.kafka import clients_for
+    from cordstream.transports.kafka.clients import KafkaClients
     from cordstream.transports.kafka.names import TopicNames
 
     config = options.config
     if config.kafka is None:
         raise InputError("`dead-letters` needs a [kafka] section in the config")
     configure_logs(config.log)
-    clients = clients_for(config.kafka)
+    clients = KafkaClients(config.kafka)
     letters = read_dead_letters(clients, TopicNames(config.kafka), start)
     if replay:
         sent, left = replay_dead_letters(clients, config, letters)

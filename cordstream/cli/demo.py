@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def command(options: Options, duration: str | None, listen: str | None) -> None:
     """Feed a made-up, drifting clickstream through the real daemon. It needs no broker."""
     from cordstream.store import Reader
-    from cordstream.web.documents import describe_segments
+    from cordstream.views.documents import describe_segments
 
     seconds = Duration.parse(duration) if duration else math.inf
     with tempfile.TemporaryDirectory(prefix="cordstream-demo-") as scratch:

@@ -1,8 +1,5 @@
-"""`cordstream evaluate`: how good the segments are, before and after knockout."""
-
 import csv
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cordstream.cli.options import Options, common
+from cordstream.cli.reading import reading
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_SEGMENTS
 
@@ -37,7 +35,7 @@ _ROWS = {
 }
 
 
-@click.command("evaluate")
+@click.command()
 @click.argument("file", required=False)
 @click.option(
     "--labels",
@@ -109,18 +107,15 @@ def _of_file(
 ) -> tuple["Cord", "Evaluation"]:
     from cordstream.estimators import Cord
     from cordstream.estimators.evaluation import evaluate, spooled
-    from cordstream.transports.files import open_source
 
-    now_ms, stored = time.time_ns() // 10**6, cord.schema_ if cord else None
+    stored = cord.schema_ if cord else None
     with (
-        open_source(file, options.config, now_ms, stored, column) as source,
+        reading(file, options.config, stored, column) as source,
         tempfile.TemporaryFile() as spool,
     ):
         if stored and source.schema != stored:
             raise InputError("the config's schema is not that of the state")
         chunks = spooled(_chunks(source, classes_of), spool)
-        for line in source.report():
-            click.echo(line, err=True)
         if cord is None:
             settings = options.config.model
             cord = Cord(

@@ -1,11 +1,11 @@
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from cordstream.cli.options import Options, common
-from cordstream.cli.printing import plain, print_segments, progress_bar
+from cordstream.cli.printing import print_segments, progress_bar
+from cordstream.cli.reading import reading
 from cordstream.schema.limits import MAX_SEGMENTS
 
 if TYPE_CHECKING:
@@ -40,19 +40,15 @@ def command(
     from cordstream.logs import configure_logs
     from cordstream.store import Reader
     from cordstream.store.database import exists
-    from cordstream.transports.files import open_source
-    from cordstream.web.documents import describe_segments
+    from cordstream.views.documents import describe_segments
 
     config, stored = _with(options.config, segments=segments, seed=seed), None
     configure_logs(config.log)
     if exists(options.state):
         with Reader(options.state) as state:
             stored = state.schema if state.model or state.census() or state.unfolded() else None
-    with open_source(file, config, time.time_ns() // 10**6, stored) as source:
-        with progress_bar() as progress:
-            cost = fit(options.state, config, source, progress)
-        for line in source.report():
-            click.echo(plain(line), err=True)
+    with reading(file, config, stored) as source, progress_bar() as progress:
+        cost = fit(options.state, config, source, progress)
     with Reader(options.state) as state:
         counts = {"accepted": source.accepted, "rejected": source.rejected}
         document = describe_segments(state) | {"cost": round(cost, 4)} | counts

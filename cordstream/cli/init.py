@@ -1,15 +1,13 @@
-"""`cordstream init`: a commented config, inferred from a file."""
-
 import json
 import os
-import time
 
 import click
 
 from cordstream.cli.options import Options, common
+from cordstream.cli.reading import reading
 
 
-@click.command("init")
+@click.command()
 @click.argument("file")
 @click.option("--encoding", help="Of a text file that is not UTF-8, such as cp1252.")
 @click.option("--table", help="The SQLite table or the xlsx sheet to read.")
@@ -30,19 +28,16 @@ def command(options: Options, file: str, **given: str | None) -> None:
     from msgspec.structs import replace
 
     from cordstream.config import parse_config
-    from cordstream.transports.files import open_source
     from cordstream.transports.files.template import config_text
 
     # A cordstream.toml that happens to be here describes some other file.
     config = options.config if options.config_path else parse_config("", os.environ)
     chosen = {key: value for key, value in given.items() if value is not None}
     config = replace(config, schema=None, input=replace(config.input, **chosen))
-    with open_source(file, config, time.time_ns() // 10**6) as source:
+    with reading(file, config) as source:
         if config.events and config.events.quantiles is not None:
             for _ in source.batches():  # the edges come from the whole audience
                 pass
         text = config_text(source, config)
-    for line in source.report():
-        click.echo(line, err=True)
     result = json.dumps(tomllib.loads(text)) + "\n" if options.json else text
     click.echo(result.encode(), nl=False)  # TOML is UTF-8, whatever the locale

@@ -17,7 +17,7 @@ def command(options: Options, user: str, explained: bool) -> None:
         import msgspec
 
         from cordstream.store import Reader
-        from cordstream.web.lookups import Found, explain
+        from cordstream.views.lookups import Found, explain
 
         with Reader(options.state) as state:
             found = Found(state, [user])

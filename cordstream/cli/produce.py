@@ -1,9 +1,8 @@
-import time
-
 import click
 
 from cordstream.cli.options import Options, common
-from cordstream.cli.printing import plain, print_json, progress_bar
+from cordstream.cli.printing import print_json, progress_bar
+from cordstream.cli.reading import reading
 from cordstream.schema.errors import InputError
 
 
@@ -13,20 +12,20 @@ from cordstream.schema.errors import InputError
 def command(options: Options, file: str) -> None:
     """Send the profiles of FILE (- is stdin) to the input topic."""
     from cordstream.logs import configure_logs
-    from cordstream.transports.files import open_source
     from cordstream.transports.producer import ProfileProducer
 
     config = options.config
     if config.kafka is None:
         raise InputError("`produce` needs a [kafka] section in the config")
     configure_logs(config.log)
-    with open_source(file, config, time.time_ns() // 10**6) as source:
-        with ProfileProducer(config, source.schema) as producer, progress_bar() as progress:
-            for batch in source.batches():
-                producer.send_batch(batch)
-                progress("Sending", source.progress)
-        for line in source.report():
-            click.echo(plain(line), err=True)
+    with (
+        reading(file, config) as source,
+        ProfileProducer(config, source.schema) as producer,
+        progress_bar() as progress,
+    ):
+        for batch in source.batches():
+            producer.send_batch(batch)
+            progress("Sending", source.progress)
     if options.json:
         print_json({"sent": producer.sent, "rejected": source.rejected})
     else:

@@ -44,7 +44,7 @@ def _status(options: Options) -> Any:
         return Caller(options.state)("status")
     except NotRunningError:
         from cordstream.store import Reader
-        from cordstream.web.documents import describe_status
+        from cordstream.views.documents import describe_status
 
         with Reader(options.state) as state, state.snapshot():
             return msgspec.to_builtins(describe_status(state, state.census(), state.tree()))

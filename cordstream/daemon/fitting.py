@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from cordstream.clock import Clock
 from cordstream.config import Config
-from cordstream.daemon.clock import Clock
 from cordstream.daemon.opening import open_state
 from cordstream.daemon.pipeline import Pipeline
 from cordstream.daemon.sweeper import Sweeper

@@ -15,7 +15,7 @@ from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.limits import MAX_SEGMENTS
 from cordstream.store.facts import by_segment
-from cordstream.web.documents import describe_model
+from cordstream.views.documents import describe_model
 
 _SETTLE_S = 2  # an answer waits this long for the counts to follow a new model
 

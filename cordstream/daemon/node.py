@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from cordstream.clock import Clock
 from cordstream.config import Config
-from cordstream.daemon.clock import Clock
 from cordstream.daemon.governor import Governor
 from cordstream.daemon.housekeeper import Housekeeper, Job
 from cordstream.daemon.link import Lag, Link
@@ -21,7 +21,7 @@ from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.status import Status
 from cordstream.store.database import DamagedError, DiskError, explained
 from cordstream.transports.kafka.interface import KafkaError, RefusedError
-from cordstream.web.documents import describe_status
+from cordstream.views.documents import describe_status
 
 LinkFactory = Callable[[Pipeline, Housekeeper], Link]
 DAEMON_LEAST_USERS = 50

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
+from cordstream.clock import Clock
 from cordstream.config import Config
-from cordstream.daemon.clock import Clock
 from cordstream.engine.catalogue import Decision
 from cordstream.engine.freshness import Freshness, Verdict
 from cordstream.engine.model import score

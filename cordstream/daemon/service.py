@@ -11,9 +11,9 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
+from cordstream.clock import Clock
 from cordstream.compiled import on_first_compile
 from cordstream.config import Config
-from cordstream.daemon.clock import Clock
 from cordstream.daemon.desk import Desk
 from cordstream.daemon.link import Link
 from cordstream.daemon.node import LinkFactory, Node
@@ -36,10 +36,10 @@ def link_factory(config: Config, replica: bool = False, reattach: bool = False) 
         return Link
     from cordstream.daemon.cluster.member import Replica
     from cordstream.daemon.cluster.worker import Worker
-    from cordstream.transports.kafka import clients_for
+    from cordstream.transports.kafka.clients import KafkaClients
 
     return partial(
-        Replica if replica else Worker, clients=clients_for(config.kafka), reattach=reattach
+        Replica if replica else Worker, clients=KafkaClients(config.kafka), reattach=reattach
     )
 
 

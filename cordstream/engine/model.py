@@ -59,6 +59,10 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
     def n_tiers(self) -> int:
         return len(self.tiers.centres)
 
+    def places(self, ids: Array) -> Array:
+        """Where these segments stand in `ids`; -1 for segment 0, which is none."""
+        return np.searchsorted(self.ids, ids, "right") - 1
+
     def tiers_of(self, levels: Array) -> TwoTiers:
         return self.tiers(self.geometry, levels)
 

@@ -21,7 +21,7 @@ class TopicChange:
     """A new topic starts at its lowest level for everyone, as if left out of their messages."""
 
     def __init__(self, old: Schema, new: Schema, renames: Mapping[str, str]) -> None:
-        self._old, self._new, self._renames = old, new, renames
+        self._old, self._new = old, new
         places = {name: t for t, name in enumerate(old.names)}
         # Once the rename has happened, `was` may stay in the config and means nothing.
         sources = [places.get(name, places.get(renames.get(name, name), -1)) for name in new.names]

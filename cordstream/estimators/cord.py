@@ -1,6 +1,5 @@
 """The daemon's whole engine as an estimator."""
 
-import time
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from cordstream.algorithms.knockout import printed_core
 from cordstream.algorithms.ncsom import SIDE, side_of
 from cordstream.algorithms.points import Points
+from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.engine.model import Model
 from cordstream.engine.refinement import SAMPLE_USERS, Checkpoint, Refinement, Snapshot
@@ -142,8 +142,7 @@ class Cord(CentroidEstimator):
             seed=self.seed_,
         )
         snapshot = Snapshot(self.summary_.points(), self.sample_.rows, self.sample_.weights)
-        now_ms = time.time_ns() // 10**6
-        outcome = Refinement(snapshot, settings, checkpoint, last, now_ms, forced=True).run()
+        outcome = Refinement(snapshot, settings, checkpoint, last, wall_ms(), forced=True).run()
         model = outcome.model or last
         assert model
         self._show(model, outcome.checkpoint, snapshot.points)

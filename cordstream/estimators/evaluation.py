@@ -34,7 +34,7 @@ def evaluate(model: Model, neurons: Array, chunks: Iterable[Chunk]) -> Evaluatio
         rows += len(levels)
         for block in blocks(len(levels)):
             scored = model.score(levels[block]).rows
-            segments = np.where(scored["first"], np.searchsorted(model.ids, scored["first"]), -1)
+            segments = model.places(scored["first"])
             labelled = None if classes is None else classes[block]
             everyone.add(levels[block], segments, labelled)
             core.add(levels[block], np.where(scored["core"], segments, -1), labelled)

@@ -133,19 +133,15 @@ class Classes:
         return np.asarray(np.array([*numbers, -1])[coded.indices.fill_null(-1).to_numpy()])
 
 
-def _one_hot(geometry: Geometry, levels: Array) -> Array:
-    return np.asarray(levels[:, geometry.topic_of] == geometry.rank_of)
-
-
 def _costs_of(geometry: Geometry, levels: Array) -> Array:
     """[profile, cell]: δ from the profile's level to that one; 0 in a topic it does not know."""
-    return geometry.costs(_one_hot(geometry, levels), "expected")
+    return geometry.costs(geometry.one_hot(levels), "expected")
 
 
 def _by_pairs(geometry: Geometry, levels: Array, segments: Array) -> dict[str, float]:
     if not 2 <= len(np.unique(segments)) < len(segments):
         return {}
-    distances = _one_hot(geometry, levels) @ _costs_of(geometry, levels).T.astype(np.float32)
+    distances = geometry.one_hot(levels) @ _costs_of(geometry, levels).T.astype(np.float32)
     together = segments[:, None] == segments
     widest = distances.max(where=together, initial=0)
     return {

@@ -36,7 +36,8 @@ class Texts:
         listed = list(texts)
         data = np.frombuffer(msgpack.encode(listed), np.uint8)
         starts, sizes = np.empty((2, len(listed)), np.int64)
-        _unframe(data, starts, sizes)
+        if not _unframe(data, starts, sizes):
+            raise TypeError("expected bytes, strings or None")
         return cls(data, starts, sizes)
 
     @classmethod
@@ -98,15 +99,18 @@ def _frame(data: Array, starts: Array, sizes: Array, tag: int, framed: Array) ->
 
 
 @kernel
-def _unframe(framed: Array, starts: Array, sizes: Array) -> None:
+def _unframe(framed: Array, starts: Array, sizes: Array) -> bool:
     at = 1 if framed[0] < 0xDC else 3 if framed[0] == 0xDC else 5
     for i in range(len(sizes)):
         tag = int(framed[at])
-        if tag <= 0xC0:  # a short string, or nil
+        if 0xA0 <= tag <= 0xC0:  # a short string, or nil
             width, size = 0, tag & 31 if tag < 0xC0 else -1
-        else:
+        elif 0xC4 <= tag <= 0xC6 or 0xD9 <= tag <= 0xDB:
             width, size = 1 << (tag - (0xC4 if tag < 0xD9 else 0xD9)), 0
+        else:
+            return False
         for byte in framed[at + 1 : at + 1 + width]:
             size = size << 8 | int(byte)
         starts[i], sizes[i] = at + 1 + width, size
         at += 1 + width + max(size, 0)
+    return True

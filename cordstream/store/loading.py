@@ -81,7 +81,7 @@ class Load:
     def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array, Array]:
         users.set_published(model.score(users.levels).rows)
         profiles = users.profiles()
-        firsts = np.searchsorted(model.ids, profiles.records["published"]["first"], "right") - 1
+        firsts = model.places(profiles.records["published"]["first"])
         return (
             Pages.of(users, starts, self._store.layout, self._store.addresses),
             profiles.records,

@@ -1,7 +1,6 @@
 """Reading a state, from any process, beside its writer."""
 
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import msgspec
 import numpy as np
 
+from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.engine import codec
 from cordstream.engine.catalogue import Catalogue
@@ -168,7 +168,7 @@ class Reader:
 
     def alive(self, records: Array, now_ms: int | None = None) -> Array:
         """Which records are profiles that have not expired."""
-        now_ms = time.time_ns() // 10**6 if now_ms is None else now_ms
+        now_ms = wall_ms() if now_ms is None else now_ms
         facts = self.facts
         if facts.expiry_paused or now_ms - facts.trusted_ms > LONGEST_STOP_MS:
             now_ms = facts.trusted_ms

@@ -1,12 +1,12 @@
 """Dead letters: each unreadable record as it came, with its origin and reason in headers."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
+from cordstream.clock import wall_ms
 from cordstream.config import Config
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.errors import InputError
@@ -84,7 +84,7 @@ def replay_dead_letters(
     """
     if config.schema is None or config.kafka is None:
         raise InputError("replaying needs a config with [kafka] and [schema]")
-    schema, now_ms, sent, left = config.schema.build(), time.time_ns() // 10**6, 0, 0
+    schema, now_ms, sent, left = config.schema.build(), wall_ms(), 0, 0
     profiles, events = ProfileDecoder(schema), None
     if config.kafka.events:
         from cordstream.wire.events import EventDecoder

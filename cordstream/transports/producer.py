@@ -1,18 +1,18 @@
 """Sending profiles to the input topic."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
 import msgpack
 
+from cordstream.clock import wall_ms
 from cordstream.config import Config
 from cordstream.config.sections import KafkaSettings
 from cordstream.schema.batch import ERASE, ProfileBatch
 from cordstream.schema.errors import InputError
 from cordstream.schema.topics import Schema
-from cordstream.transports.kafka import clients_for
+from cordstream.transports.kafka.clients import KafkaClients
 from cordstream.transports.kafka.interface import Outgoing
 from cordstream.transports.kafka.topics import ensure_input
 from cordstream.wire.profiles import ProfileDecoder, encode_profiles
@@ -39,7 +39,7 @@ class ProfileProducer:
             raise InputError("sending profiles needs a config with [kafka] and [schema]")
         self._settings = config.kafka
         self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
-        clients = clients_for(config.kafka)
+        clients = KafkaClients(config.kafka)
         with closing(clients.admin()) as admin:
             ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
         self._producer = clients.producer()
@@ -58,7 +58,7 @@ class ProfileProducer:
         self._send_one(user, msgpack.packb({"suppress": suppress}))
 
     def _send_one(self, user: str, value: bytes | None) -> None:
-        batch, rejected = self._decoder.decode([value], time.time_ns() // 10**6, [user.encode()])
+        batch, rejected = self._decoder.decode([value], wall_ms(), [user.encode()])
         if rejected:
             raise InputError(rejected[0].reason)
         self.send_batch(batch)

@@ -14,10 +14,10 @@ from cordstream.config.sections import HttpSettings
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError, InputError, RequestError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
+from cordstream.views.lookups import Found
 from cordstream.web.access import Gate
 from cordstream.web.backend import Backend
 from cordstream.web.exchange import Headers, Request, Response, problem, respond
-from cordstream.web.lookups import Found
 from cordstream.web.routes import route as router
 from cordstream.web.routing import Route
 

@@ -12,8 +12,8 @@ from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BODY_BYTES
 from cordstream.store.reader import Reader
+from cordstream.views.lookups import Found
 from cordstream.web.calls import Caller
-from cordstream.web.lookups import Found
 from cordstream.wire.profiles import ProfileDecoder
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ import msgspec
 
 from cordstream.schema.errors import InputError
 from cordstream.store.reader import Reader
-from cordstream.web import documents
+from cordstream.views import documents
 from cordstream.web.assets import source
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)

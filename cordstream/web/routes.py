@@ -1,19 +1,20 @@
 """Every route of the HTTP API."""
 
-import time
 from typing import Any
 
 import msgspec
 
+from cordstream.clock import wall_ms
 from cordstream.engine.model import score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.status import Status
-from cordstream.web import documents, shapes
+from cordstream.views import documents
+from cordstream.views.lookups import Found, explain, list_members
+from cordstream.web import shapes
 from cordstream.web.assets import asset
 from cordstream.web.backend import Backend
 from cordstream.web.exchange import NO_CONTENT, Request, Response, headers_for
-from cordstream.web.lookups import Found, explain, list_members
 from cordstream.web.openapi import openapi_document
 from cordstream.web.routing import Router
 from cordstream.wire.ads import to_gam, to_openrtb
@@ -86,7 +87,7 @@ async def score_profile(backend: Backend, request: Request) -> Any:
     view = request.query(shapes.View)
     body = await request.document(shapes.RawScore, MAX_MESSAGE_BYTES)
     message = request.encoder({"levels": body.levels})
-    batch, rejected = backend.decoder.decode([message], time.time_ns() // 10**6, [b"-"])
+    batch, rejected = backend.decoder.decode([message], wall_ms(), [b"-"])
     if rejected:
         raise RequestError(422, rejected[0].reason)
     with backend.state.snapshot():

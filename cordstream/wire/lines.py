@@ -22,7 +22,7 @@ def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
     """
     names = batch.ids.packed()
     escaped = (names < ord(" ")) | (names == ord('"')) | (names == ord("\\"))
-    if escaped.any() or not len(batch) or batch.ts.min() < 0:
+    if escaped.any() or batch.kinds.any() or not len(batch) or batch.ts.min() < 0:
         return b"\n".join([*encode_profiles(schema, batch, "json"), b""])
     index, size = UserIndex(), len(batch)
     which = index.rows(Texts.from_packed(batch.levels.ravel(), np.full(size, len(schema))))

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -12,3 +13,8 @@ def test_texts_hold_what_they_were_given(items):
     assert (texts.sizes < 0).tolist() == [item is None for item in items]
     expected = [i.encode() if isinstance(i, str) else i for i in items if i is not None]
     assert texts[texts.sizes >= 0].tolist() == expected
+
+
+def test_anything_else_is_refused():
+    with pytest.raises(TypeError):
+        Texts.of(["a", 300])

@@ -3,7 +3,7 @@ import numpy as np
 from cordstream.schema.batch import ERASE
 from cordstream.store import Reader
 from cordstream.store.writer import MAX_WAL_BYTES
-from cordstream.web.lookups import Found
+from cordstream.views.lookups import Found
 
 
 def test_another_connection_sees_each_write_whether_folded_or_not(local):

@@ -43,7 +43,7 @@ class LocalNode:
         self.node = None
 
     def put(self, users, levels, kind=PROFILE):
-        batch = ProfileBatch.of(Texts.of(users), levels, self.clock.now_ms(), kind=kind)
+        batch = ProfileBatch.of(Texts.of(map(str, users)), levels, self.clock.now_ms(), kind=kind)
         self.node.pipeline.ingest(batch)
 
     def send(self, *messages):
@@ -74,7 +74,7 @@ class LocalNode:
         return result.result()
 
     def levels(self, *users):
-        records = self.store.find(self.store.layout.identities(Texts.of(users)))
+        records = self.store.find(self.store.layout.identities(Texts.of(map(str, users))))
         alive = self.store.alive(records, self.clock.now_ms())
         return [
             row if here else None

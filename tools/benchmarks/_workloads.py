@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgpack
 import numpy as np
+import pandas as pd
 
 from cordstream import Cord
 from tests.support.daemons import Daemon
@@ -102,6 +103,12 @@ def _send_steadily(topics, per_second, users, flowing, stopping):
     while not stopping.wait(max(0, (due := due + 0.01) - time.monotonic())):
         deque(islice(sent, per_second // 100), maxlen=0)
         producer.flush()
+
+
+def write_csv(path, levels):
+    frame = pd.DataFrame(levels).add_prefix("x")
+    frame.insert(0, "user", np.array(ids_of(np.arange(len(levels)))).astype(str))
+    frame.to_csv(path, index=False)
 
 
 def schema_for(levels):

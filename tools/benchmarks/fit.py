@@ -7,13 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from tests.support.daemons import COMMAND
 from tests.support.data import MSNBC, msnbc, planted, public_file
 from tools.benchmarks._harness import medians, table
-from tools.benchmarks._workloads import PEERS, ids_of, sparse
+from tools.benchmarks._workloads import PEERS, sparse, write_csv
 
 
 def process(*command, **options):
@@ -25,9 +22,7 @@ def process(*command, **options):
 
 
 def compare(folder, name, levels):
-    frame = pd.DataFrame(levels).add_prefix("t")
-    frame.insert(0, "user", np.array(ids_of(np.arange(len(levels)))).astype(str))
-    frame.to_csv(file := folder / "in.csv", index=False)
+    write_csv(file := folder / "in.csv", levels)
     ours = process(*COMMAND, "fit", file, "--segments", "12")
     mine, theirs = medians(
         ours, process(sys.executable, PEERS / "fit_script.py", file, "out.db"), rounds=3

@@ -23,7 +23,7 @@ from cordstream.engine.freshness import Freshness
 from cordstream.metrics import Metrics
 from cordstream.store.checking import problems
 from cordstream.store.database import DiskError
-from cordstream.web.lookups import Found
+from cordstream.views.lookups import Found
 from cordstream.wire.profiles import ProfileDecoder
 from tools.simulation.broker import Broker
 from tools.simulation.faults import Crash, Faults

@@ -22,7 +22,7 @@ from cordstream.schema.batch import PROFILE
 from cordstream.schema.memberships import Memberships
 from cordstream.store.addresses import groups
 from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer
-from cordstream.web.documents import describe_catalogue
+from cordstream.views.documents import describe_catalogue
 from cordstream.wire.memberships import encode_memberships
 
 _WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000

@@ -14,7 +14,6 @@ import numpy as np
 from confluent_kafka import Message, TopicPartition
 
 from cordstream.config.sections import KafkaSettings
-from cordstream.transports.kafka import pure
 from cordstream.transports.kafka.admin import security_protocol
 from cordstream.transports.kafka.interface import (
     MAX_RECORD_BYTES,
@@ -216,11 +215,3 @@ class Producer:
             self._client.purge(blocking=False)
             self._client.poll(0)
         del self._client  # the callback makes a cycle, which would keep its threads alive
-
-
-class Clients(pure.Clients):
-    def consumer(self, member: str | None = None) -> Consumer:  # type: ignore[override]
-        return Consumer(self._settings, member)
-
-    def producer(self, member: str | None = None) -> Producer:  # type: ignore[override]
-        return Producer(self._settings, member)

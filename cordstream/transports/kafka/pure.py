@@ -18,7 +18,7 @@ from kafka import (
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from cordstream.config.sections import KafkaSettings
-from cordstream.transports.kafka.admin import Admin, connection_options, translated
+from cordstream.transports.kafka.admin import connection_options, translated
 from cordstream.transports.kafka.interface import (
     MAX_RECORD_BYTES,
     REBALANCING,
@@ -205,17 +205,3 @@ class Producer:
     def close(self) -> None:
         with suppress(KafkaError), translated(self._settings):
             self._client.close(0)
-
-
-class Clients:
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
-
-    def admin(self) -> Admin:
-        return Admin(self._settings)
-
-    def consumer(self, member: str | None = None) -> Consumer:
-        return Consumer(self._settings, member)
-
-    def producer(self, member: str | None = None) -> Producer:
-        return Producer(self._settings, member)

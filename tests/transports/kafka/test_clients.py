@@ -7,7 +7,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization as pem
 
 from cordstream.config.sections import KafkaSettings
-from cordstream.transports.kafka import clients_for
+from cordstream.transports.kafka.clients import KafkaClients
 from cordstream.transports.kafka.interface import KafkaError, Outgoing
 from tests.conftest import start_broker
 from tests.support.daemons import profiles, until
@@ -20,7 +20,7 @@ from tools.broker.broker import free_port
 def kit(topics):
     topics.create_input(2)
     section = {key: value for key, value in topics.section.items() if key != "session_timeout"}
-    clients = clients_for(KafkaSettings(**section))
+    clients = KafkaClients(KafkaSettings(**section))
     with ExitStack() as stack:
         yield (
             topics.profiles,
@@ -159,5 +159,6 @@ def test_a_wrong_password_or_certificate_is_named(secured, daemons, change, caus
     daemon = daemons(kafka={key: value for key, value in section.items() if value}).start(wait=None)
     until(lambda: "Check the sasl_ and tls keys" in daemon.log)
     # A busy broker sometimes hangs up on a wrong password before it has said why.
-    assert cause in daemon.log or "socket disconnected" in daemon.log
+    if not ("sasl_password" in change and "socket disconnected" in daemon.log):
+        assert cause in daemon.exit_message()
     assert "hunter" not in daemon.log

@@ -1,11 +1,11 @@
 """Users' memberships under the model in use, from a state."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.engine.model import Model, score
 from cordstream.schema.errors import RequestError
@@ -31,7 +31,7 @@ class Found:
             if len(served) < state.layout.homes:
                 self.elsewhere = ~np.isin(state.layout.home(keys), served)
         alive, lease_ms = state.alive(self.records), state.facts.lease_ms
-        self._unsure = not served or (lease_ms is not None and lease_ms < time.time_ns() // 10**6)
+        self._unsure = not served or (lease_ms is not None and lease_ms < wall_ms())
         if self._unsure:  # a user who is not here may by now be with another worker
             self.elsewhere |= ~alive
         scored = score(self.model, np.ascontiguousarray(self.records["levels"]))

@@ -1,4 +1,4 @@
-"""A state as JSON-ready documents, for HTTP, the command line, the report and Kafka alike."""
+"""A state as JSON-ready documents."""
 
 from typing import TYPE_CHECKING, Any
 
