@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any, Self
 
 import msgpack
+import msgspec
 
 from cordstream.clock import wall_ms
 from cordstream.config import Config
@@ -37,7 +38,7 @@ class ProfileProducer:
     def __init__(self, config: Config, schema: Schema | None = None) -> None:
         if config.kafka is None or not (schema or config.schema):
             raise InputError("sending profiles needs a config with [kafka] and [schema]")
-        self._settings = config.kafka
+        self._settings, self._pack = config.kafka, msgpack.Packer().pack
         self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
         clients = KafkaClients(config.kafka)
         with closing(clients.admin()) as admin:
@@ -49,27 +50,36 @@ class ProfileProducer:
         self, user: str, levels: Mapping[str, Any] | Sequence[Any], ts: int | None = None
     ) -> None:
         """Raises `ValueError` at once for a profile that the daemon would reject."""
-        self._send_one(user, msgpack.packb({"levels": levels, "ts": ts}))
+        names = self._decoder.schema.names
+        if isinstance(levels, list | tuple) and len(levels) == len(names):
+            levels = dict(zip(names, levels, strict=True))  # safe if the daemon's order differs
+        self._send_one(
+            user, {"user": user, "levels": levels, "ts": wall_ms() if ts is None else ts}
+        )
 
     def erase(self, user: str) -> None:
         self._send_one(user, None)
 
     def suppress(self, user: str, suppress: bool = True) -> None:
-        self._send_one(user, msgpack.packb({"suppress": suppress}))
+        self._send_one(user, {"user": user, "suppress": suppress, "ts": wall_ms()})
 
-    def _send_one(self, user: str, value: bytes | None) -> None:
-        batch, rejected = self._decoder.decode([value], wall_ms(), [user.encode()])
-        if rejected:
-            raise InputError(rejected[0].reason)
-        self.send_batch(batch)
+    def _send_one(self, user: str, message: dict[str, Any] | None) -> None:
+        key, value = user.encode(), message and self._pack(message)
+        self._decoder.check(value, key, wall_ms())
+        if message and self._settings.format == "json":
+            value = msgspec.json.encode(message)
+        self._send(Outgoing(self._settings.profiles, [key], [value]))
 
     def send_batch(self, batch: ProfileBatch) -> None:
         for start in range(0, len(batch), _SEND_EVERY):
             part = batch[start : start + _SEND_EVERY]
-            self._producer.send(profile_messages(self._settings, self._decoder.schema, part))
-            self.sent, self._unsent = self.sent + len(part), self._unsent + len(part)
-            if self._unsent >= _SEND_EVERY:
-                self.flush()
+            self._send(profile_messages(self._settings, self._decoder.schema, part))
+
+    def _send(self, outgoing: Outgoing) -> None:
+        self._producer.send(outgoing)
+        self.sent, self._unsent = self.sent + len(outgoing.keys), self._unsent + len(outgoing.keys)
+        if self._unsent >= _SEND_EVERY:
+            self.flush()
 
     def flush(self) -> None:
         self._producer.finish()

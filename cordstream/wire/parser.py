@@ -295,9 +295,12 @@ def parse(
     now_ms: int,
     levels: Array,
     parsed: Array,
-) -> None:
-    """The texts are all the values and then all the keys. A value of size -1 is a tombstone."""
-    count = len(parsed)
+) -> int:
+    """Returns how many are faulty. The texts are all the values, and then all the keys.
+
+    A value of size -1 is a tombstone.
+    """
+    count, faults = len(parsed), 0
     for i in range(count):
         found, start, end = parsed[i], starts[i], starts[i] + sizes[i]
         found["id_size"], found["ts"], found["kind"], fault = -1, sent[i], PROFILE, 0
@@ -315,4 +318,5 @@ def parse(
             fault = _identify(data, starts[count + i], max(sizes[count + i], 0), found)
         if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
             fault = Fault.TS_AHEAD.value
-        found["fault"] = fault
+        found["fault"], faults = fault, faults + (fault > 0)
+    return faults

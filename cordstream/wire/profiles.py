@@ -10,7 +10,7 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.schema.batch import PROFILE, SUPPRESS, ProfileBatch, Rejection
-from cordstream.schema.errors import shorten, suggest
+from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
@@ -74,6 +74,15 @@ class ProfileDecoder:
             for count, i in enumerate(faulty)
         ]
         return batch[parsed["fault"] == 0] if faulty else batch, rejections
+
+    def check(self, value: bytes | None, key: bytes, now_ms: int) -> None:
+        """Raise for one msgpack message that `decode` would reject, in a fifth of its time."""
+        data, size = (value or b"") + key, len(value) if value else -1
+        texts = np.array([0, max(size, 0), size, len(key), now_ms])
+        levels, parsed = np.empty((1, len(self.schema)), np.uint8), np.empty(1, PARSED)
+        buffer = np.frombuffer(data, np.uint8)
+        if parse(self._words, buffer, texts[:2], texts[2:4], texts[4:], now_ms, levels, parsed):
+            raise InputError(self.decode([value], now_ms, [key])[1][0].reason)
 
     def decode_json_lines(self, lines: Sequence[bytes], now_ms: int) -> Decoded:
         return self.decode([b" " + line for line in lines], now_ms)  # the space rules out msgpack

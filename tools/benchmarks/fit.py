@@ -13,19 +13,23 @@ from tools.benchmarks._harness import medians, table
 from tools.benchmarks._workloads import PEERS, sparse, write_csv
 
 
-def process(*command, **options):
+def process(*command, **variables):
+    """With every core, as it would be run."""
+    env = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")} | variables
+
     def job():
         with tempfile.TemporaryDirectory() as scratch:
-            subprocess.run(command, cwd=scratch, check=True, capture_output=True, **options)
+            subprocess.run(command, cwd=scratch, check=True, capture_output=True, env=env)
 
     return job
 
 
 def compare(folder, name, levels):
+    rounds = 5 if len(levels) < 2_000_000 else 1
     write_csv(file := folder / "in.csv", levels)
     ours = process(*COMMAND, "fit", file, "--segments", "12")
     mine, theirs = medians(
-        ours, process(sys.executable, PEERS / "fit_script.py", file, "out.db"), rounds=3
+        ours, process(sys.executable, PEERS / "fit_script.py", file, "out.db"), rounds=rounds
     )
     return (
         f"{name}, {len(levels):,} users",
@@ -40,7 +44,9 @@ def run():
         inputs = {
             "MSNBC": msnbc(),
             "50 dense topics": planted(500_000, 50, 12, 7)[0],
+            "200 sparse topics": sparse(200_000, 200),
             "10 topics": sparse(1000, 10),
+            "20 sparse topics": sparse(5_000_000, 20),
         }
         rows = (compare(Path(scratch), name, levels) for name, levels in inputs.items())
         table(["CSV", "Ours", "pandas, MiniBatchKMeans, SQLite", "Ratio"], rows)
@@ -48,6 +54,14 @@ def run():
             process(*COMMAND, "fit", public_file(MSNBC).resolve(), "--segments", "12"), rounds=3
         )
         print(f"`fit {MSNBC}`: {seconds:.2f} s")
-        began, cold = time.monotonic(), os.environ | {"NUMBA_CACHE_DIR": scratch}
-        process(*COMMAND, "demo", "--duration", "1ms", "--listen", "127.0.0.1:0", env=cold)()
+        began = time.monotonic()
+        process(
+            *COMMAND,
+            "demo",
+            "--duration",
+            "1ms",
+            "--listen",
+            "127.0.0.1:0",
+            NUMBA_CACHE_DIR=scratch,
+        )()
         print(f"A first start, compiling, up to its first model: {time.monotonic() - began:.1f} s")
