@@ -13,6 +13,7 @@ from cordstream.schema.errors import shorten
 from cordstream.schema.topics import UNKNOWN, Topic
 
 UNREADABLE = 254
+_REMEMBERED_SPELLINGS = 200
 
 
 class CellReader:
@@ -58,9 +59,11 @@ class CellReader:
         return f"{start} one of {listed(self._topic.levels)}{hint}"
 
     def _rank(self, cell: str) -> int:
-        if cell in self._exact:
-            return self._exact[cell]
-        return self._loose.get(_key(cell), UNKNOWN if self._is_unknown(cell) else UNREADABLE)
+        if (rank := self._exact.get(cell)) is None:
+            rank = self._loose.get(_key(cell), UNKNOWN if self._is_unknown(cell) else UNREADABLE)
+            if rank != UNREADABLE and len(self._exact) < _REMEMBERED_SPELLINGS:
+                self._exact[cell] = rank
+        return rank
 
     def _is_unknown(self, cell: str) -> bool:
         return is_unknown(folded := fold(cell)) or folded in self._unknown

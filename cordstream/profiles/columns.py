@@ -76,7 +76,7 @@ class Sieve:
 
 def as_text(column: Column) -> Column:
     """Strings without nulls."""
-    column = column.cast(pa.string())
+    column = column if column.type == pa.string() else column.cast(pa.string())
     return column.fill_null("") if column.null_count else column
 
 
@@ -90,8 +90,9 @@ def flags(column: Column) -> Array:
 
 def distinct(column: Column) -> tuple[Column, Array]:
     """The different cells as strings, and for each row which of them it holds."""
-    encoded = pc.dictionary_encode(column, null_encoding="encode")
-    return as_text(encoded.dictionary), encoded.indices.to_numpy()
+    if not isinstance(column, pa.DictionaryArray):
+        column = pc.dictionary_encode(column, null_encoding="encode")
+    return as_text(column.dictionary), column.indices.to_numpy()
 
 
 def mapped(column: Column, function: Callable[[str], Any], dtype: type) -> Array:

@@ -12,7 +12,7 @@ from tests.support import data
 from tests.support.strategies import distances, mixed_data, one_hot, random_centroids
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
-ks = st.sampled_from([2, 3, 16, 17, 40])
+ks = st.sampled_from([2, 3, 16, 17, 40, 110])
 
 
 @given(mixed_data(), ks, st.sampled_from(["energy", "expected"]))
@@ -69,3 +69,12 @@ def test_cost_is_the_ranked_probability_score():
 def test_no_kernel_is_reached_by_a_rank_out_of_range(levels):
     with pytest.raises(InputError):
         ProfileScorer(Geometry(data.schema_of(1)), np.eye(5))(levels)
+
+
+def test_thinned_points_stand_for_the_same_audience():
+    rng, levels = np.random.default_rng(0), data.planted(20_000, 6, 5)[0]
+    points = data.points_of(levels, 1 + rng.pareto(1.2, len(levels)))
+    few = points.thinned(2000, rng)
+    assert 1500 < len(few) <= 2000
+    assert few.users == pytest.approx(points.users, rel=0.05)
+    np.testing.assert_allclose(few.mean, points.mean, atol=0.03)

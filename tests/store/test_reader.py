@@ -1,12 +1,19 @@
 import numpy as np
+import pytest
 
 from cordstream.schema.batch import ERASE
 from cordstream.store import Reader
+from cordstream.store.checking import problems
 from cordstream.store.writer import MAX_WAL_BYTES
 from cordstream.views.lookups import Found
 
 
-def test_another_connection_sees_each_write_whether_folded_or_not(local):
+@pytest.mark.parametrize("small", [False, True])
+def test_another_connection_sees_each_write_whether_folded_or_not(local, monkeypatch, small):
+    if small:  # the index overflows, grows and falls behind, and folds stop halfway
+        monkeypatch.setattr("cordstream.store.journal._LEAST_ROOM", 10)
+        monkeypatch.setattr("cordstream.store.journal._MOST_ROWS_BEHIND", 100)
+        monkeypatch.setattr("cordstream.store.folding._PAGES_AT_ONCE", 1)
     rng, expected = np.random.default_rng(0), {}
     users = np.array([f"u{n}" for n in range(30_000)])
     with Reader(local.folder) as reader:
@@ -40,3 +47,21 @@ def test_the_journal_and_the_wal_stay_bounded_beside_a_constant_reader(local, mo
             local.node.housekeeper.step(consumed=True, behind=True, may_publish=True)
             assert local.store.journal_bytes <= 2**20
             assert local.store.wal_bytes() <= MAX_WAL_BYTES
+
+
+def test_a_fold_that_a_crash_cuts_short_is_done_again_and_counts_nobody_twice(local, monkeypatch):
+    monkeypatch.setattr("cordstream.store.folding._PAGES_AT_ONCE", 1)
+    users, rng = [f"u{n}" for n in range(30_000)], np.random.default_rng(0)
+    local.put(users, rng.integers(0, 5, (len(users), 10)))
+    local.wait()
+    local.put(users, levels := rng.integers(0, 5, (len(users), 10)))
+    local.put(users[:1000], levels[:1000], ERASE)
+    waiting = local.store.unfolded()
+    local.store.fold(1)
+    assert (local.store.unfolded(), local.store.users < len(users)) == (waiting, True)
+
+    local.restart()
+    assert problems(local.store) == []
+    assert local.wait().summary.users == 29_000
+    assert problems(local.store) == []
+    assert local.levels(*users) == [None] * 1000 + levels[1000:].tolist()

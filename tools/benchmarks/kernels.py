@@ -40,6 +40,10 @@ def row(job, peer, rows, ours, theirs, quality="", rounds=5):
     )
 
 
+def on_two(job):
+    return patch.dict(os.environ, OMP_NUM_THREADS="2")(job)
+
+
 def betula():
     return Betula(K, method="kmeans", feature="spherical", max_leaves=ENTRIES)
 
@@ -86,10 +90,15 @@ def fit_and_label(name, levels):
 
     for peer, theirs in {
         "betula-cluster": lambda: betula().fit_predict(floats),
-        "MiniBatchKMeans": lambda: sampled_kmeans(floats).predict(floats),
+        "MiniBatchKMeans": lambda: MiniBatchKMeans(K, random_state=0).fit_predict(floats),
+        "the same, on a sample": lambda: sampled_kmeans(floats).predict(floats),
     }.items():
         costs = f"cost {cost(levels, ours()):.3f} / {cost(levels, np.asarray(theirs())):.3f}"
         yield row(f"Fit and label, {name}", peer, len(levels), ours, theirs, costs, 3)
+    if len(levels) > 1000:
+        yield row(
+            f"Fit and label, {name}, 2 threads", "ours on one", len(levels), on_two(ours), ours
+        )
 
 
 def memberships(name, levels):
@@ -104,8 +113,7 @@ def memberships(name, levels):
 
     job, ours = f"Two memberships, {name}", lambda: model.memberships(levels)
     yield row(job, "MiniBatchKMeans, top two", len(levels), ours, top_two)
-    on_two = patch.dict(os.environ, OMP_NUM_THREADS="2")(lambda: model.memberships(levels))
-    yield row(f"{job}, 2 threads", "ours on one", len(levels), on_two, ours)
+    yield row(f"{job}, 2 threads", "ours on one", len(levels), on_two(ours), ours)
     yield row(job, "its hard `predict`", len(levels), ours, lambda: peer.predict(floats))
 
 

@@ -27,7 +27,8 @@ from tools.trials import workshop
 
 PEER_NAMES = {
     "script": "confluent-kafka, MiniBatchKMeans, SQLite",
-    "bare": "bare loop, confluent-kafka",
+    "bare_logged": "bare loop, confluent-kafka",
+    "bare": "the same, with no changelog",
     "bare_pure": "bare loop, kafka-python",
     "quix": "Quix Streams, River",
 }
@@ -74,7 +75,8 @@ def peer(folder, source, total, name):
     topics = Topics(source.section["bootstrap"])
     address, group = topics.section["bootstrap"], topics.section["group"]
     with closing(topics.admin()) as admin:
-        admin.create(topics.memberships, 4, {"cleanup.policy": "compact"})
+        for topic in (topics.memberships, f"{topics.memberships}.changelog"):
+            admin.create(topic, 4, {"cleanup.policy": "compact"})
     python = (
         peer_python("quix", "quixstreams", "river", "msgpack") if name == "quix" else sys.executable
     )
@@ -135,7 +137,7 @@ def rows(folder, address):
         msnbc(),
         2_000_000,
         "librdkafka",
-        ["script", "bare", "quix"],
+        ["script", "bare_logged", "bare", "quix"],
     )
     yield from compare(
         folder, address, "MSNBC profiles", msnbc(), 200_000, "kafka-python", ["bare_pure"]
@@ -149,7 +151,7 @@ def rows(folder, address):
     )
     single = {"batch.num.messages": 1, "enable.idempotence": False, "acks": 1}
     yield from compare(
-        folder, address, "10 topics, batches of 1", sparse(100_000, 10), 500_000, **once, **single
+        folder, address, "10 topics, batches of 1", sparse(100_000, 10), 1_000_000, **once, **single
     )
 
 

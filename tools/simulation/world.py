@@ -40,6 +40,7 @@ _SMALL = {
     "cordstream.store.addresses._SHARDS": 1,
     "cordstream.store.addresses._PAGE_RECORD_BYTES": 0,
     "cordstream.store.writer.MAX_JOURNAL_BYTES": 1500,
+    "cordstream.store.journal._LEAST_ROOM": 2,
     "cordstream.store.folding._PAGES_AT_ONCE": 1,
     "cordstream.daemon.housekeeper._PIECE_BYTES": 1,
     "cordstream.daemon.sweeper._USERS_AT_ONCE": 10,

@@ -84,9 +84,8 @@ class DelimitedTable(Table):
         )
         if table.num_rows != np.count_nonzero(whole):
             raise InputError(f"the quoting after line {lines[0]} is ambiguous")
-        return Chunk(
-            {name: table[name].combine_chunks() for name in names}, lines[whole], rejections
-        )
+        table = table.combine_chunks()
+        return Chunk({name: table[name].chunk(0) for name in names}, lines[whole], rejections)
 
 
 def _head_rows(head: str, delimiter: str) -> tuple[list[list[str]], list[int]]:

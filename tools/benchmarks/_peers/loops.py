@@ -9,7 +9,10 @@ import sys
 import msgpack
 import numpy as np
 
-BATCH = 50_000
+BATCH, LOGGED = 50_000, 6500
+RECORDS = np.pad(
+    np.random.default_rng(0).integers(0, 256, (LOGGED, 20), np.uint8), [(0, 0), (0, 47)]
+).tobytes()
 VALUE = msgpack.packb(
     {"model": 1, "segments": [{"id": 3, "weight": 0.81}, {"id": 9, "weight": 0.19}], "core": True}
 )
@@ -29,7 +32,7 @@ def confluent(bootstrap, source, group, **producer_options):
     return consumer, Producer(common | tuning | {"enable.idempotence": True} | producer_options)
 
 
-def bare(bootstrap, source, target, group, _folder):
+def bare(bootstrap, source, target, group, _folder, changelog=False):
     consumer, producer = confluent(bootstrap, source, group, **{"transactional.id": group})
     producer.init_transactions()
     while True:
@@ -38,9 +41,18 @@ def bare(bootstrap, source, target, group, _folder):
             for message in messages:
                 key = message.key()
                 producer.produce(target, key + VALUE, key)
+            for start in range(0, len(messages) if changelog else 0, LOGGED):
+                # As many bytes as our records and ids, and about as compressible.
+                keys = list(map(type(message).key, messages[start : start + LOGGED]))
+                entry = b"".join(keys) + RECORDS[: 67 * len(keys)]
+                producer.produce(f"{target}.changelog", entry, b"%d" % start)
             positions = consumer.position(consumer.assignment())
             producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata())
             producer.commit_transaction()
+
+
+def bare_logged(*arguments):
+    bare(*arguments, changelog=True)
 
 
 def bare_pure(bootstrap, source, target, group, _folder):
