@@ -1,6 +1,7 @@
 """What a state needs between batches: folding, scrubbing, renewing, sweeping and the time."""
 
 import math
+from collections import deque
 from collections.abc import Generator
 from typing import Any, TypeAlias
 
@@ -13,8 +14,9 @@ from cordstream.store.writer import MAX_WAL_BYTES
 Job: TypeAlias = Generator[None, None, Any]
 """Work that yields whenever it has to wait, so that the loop goes on."""
 
-# An erased id is in no file once it has been folded and then scrubbed.
-_FOLD_WITHIN_S, _SCRUB_WITHIN_S = 20, 10
+# An erased id is in no file once it has been folded and then scrubbed. A row is due to be folded
+# at the second mark after it came, and at the third that counts for more than any delay.
+_MARK_S, _SCRUB_WITHIN_S = 10, 10
 _QUIET_S = 0.1
 _NEARLY_FULL = 0.85
 _PIECE_BYTES, _PIECES_WHEN_BEHIND, _MOST_PIECES = 2**18, 12, 64
@@ -28,8 +30,9 @@ class Housekeeper:
         self.sweeper = Sweeper(pipeline)
         now, facts = self._clock.steady(), self._store.facts
         self._guard = ClockGuard(facts.trusted_ms, facts.expiry_paused, self._clock.now_ms(), now)
-        self._due_seq = self._next_due_seq = 0  # journal rows up to here are to be folded
-        self._due_at = self._quiet_from = self._heartbeat_at = self._shrink_at = now
+        self._wanted_seq = 0  # someone waits for the journal's rows up to here
+        self._marks = deque([0] * 3, maxlen=3)  # its last row at each of the latest marks
+        self._mark_at = self._quiet_from = self._heartbeat_at = self._shrink_at = now
         self._sweep_at = self._swept_at = self._expire_at = now
         self._sweep_work_s, self._pieces = 0.0, 1
         self._scrub_at: float | None = now  # a crash may have come between a fold and its scrub
@@ -55,7 +58,7 @@ class Housekeeper:
 
     def folded(self) -> Job:
         """Wait until all that is journalled now is in the summary."""
-        self._due_seq = seq = max(self._due_seq, self._store.journal_range()[1])
+        self._wanted_seq = seq = max(self._wanted_seq, self._store.journal_range()[1])
         while self._holds(seq):
             yield
 
@@ -109,17 +112,16 @@ class Housekeeper:
     def _fold(self, now: float, quiet: bool, behind: bool) -> bool:
         """Live traffic waits for one piece at most. With a queue, or none, longer turns pay."""
         store = self._store
-        if now >= self._due_at:
-            self._due_at, self._due_seq = (
-                now + _FOLD_WITHIN_S / 2,
-                max(self._due_seq, self._next_due_seq),
-            )
-            self._next_due_seq = store.journal_range()[1]
+        if now >= self._mark_at:
+            self._mark_at = now + _MARK_S
+            self._marks.append(store.journal_range()[1])
+        late, due, _ = self._marks
         crowded = store.journal_fill > _NEARLY_FULL and not behind
-        if not (crowded or (quiet and store.unfolded()) or self._holds(self._due_seq)):
+        if not (crowded or (quiet and store.unfolded()) or self._holds(max(due, self._wanted_seq))):
             return False
         self._pieces = min(2 * self._pieces, _MOST_PIECES) if quiet else 1
-        store.fold(_PIECE_BYTES * max(self._pieces, _PIECES_WHEN_BEHIND * behind))
+        hurry = _MOST_PIECES if self._holds(late) else _PIECES_WHEN_BEHIND * behind
+        store.fold(_PIECE_BYTES * max(self._pieces, hurry))
         if not store.unabsorbed and store.summary.outgrown:
             log.info("renewing the summary", radius=store.summary.tree.radius)
             store.renew_summary()

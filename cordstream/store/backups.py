@@ -55,8 +55,8 @@ def restore(folder: Path, source: Path, force: bool = False) -> int:
                 store.notes.worker = Notes().worker  # the original may still be running
                 applied = _erase(store, _erasures(folder, store.layout, force))
             store.scrub()
-        for name in (f"{FILE_NAME}-wal", f"{FILE_NAME}-shm"):
-            (folder / name).unlink(missing_ok=True)
+        for name in ("wal", "shm", "journal"):
+            (folder / f"{FILE_NAME}-{name}").unlink(missing_ok=True)
         _move_durably(copy, folder / FILE_NAME)
     return applied
 

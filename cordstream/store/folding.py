@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     """What one part of a fold did."""
 
     left: Array  # the profiles that were replaced or removed
-    new: Users
+    joined: Array
     page_bytes: int
 
 
@@ -43,6 +43,7 @@ class Fold:
             by_address(store, journalled.latest()),
             page_starts(store, shard),
         )
+        self.removals = int(np.count_nonzero(journalled.records["kind"]))
         addresses = store.addresses.of(self._changes.records)
         self._page_of = np.searchsorted(self._starts, addresses, "right") - 1
         self._pages = np.unique(self._page_of) if self.divisible else np.arange(len(self._starts))
@@ -66,7 +67,7 @@ class Fold:
             query = "DELETE FROM journal WHERE shard = ? AND seq <= ?"
             store.connection.execute(query, [self.shard, self._last_seq])
             self._summary.shards.add(self.shard)
-        return Piece(left, new, written.write(store.connection))
+        return Piece(left, new.profiles().records, written.write(store.connection))
 
 
 def by_address(store: Reader, users: Users) -> Users:

@@ -140,11 +140,11 @@ class Writer(Reader):
         with self.transaction():
             while fold := self._fold or self._next_fold():
                 piece, home = fold.next_piece(), self.addresses.home(fold.shard)
-                joined = piece.new.profiles().records
-                self.counts[home] = recount(self.counts.get(home, {}), piece.left, joined)
-                self.removals += len(piece.new) - len(joined)
+                self.counts[home] = recount(self.counts.get(home, {}), piece.left, piece.joined)
                 self._fold = None if fold.done else fold
-                self.journal_bytes -= fold.journal_bytes * fold.done
+                if fold.done:
+                    self.journal_bytes -= fold.journal_bytes
+                    self.removals += fold.removals
                 if (budget := budget - piece.page_bytes) <= 0 and fold.divisible:
                     break
             self.save_summary()

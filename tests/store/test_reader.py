@@ -55,13 +55,15 @@ def test_a_fold_that_a_crash_cuts_short_is_done_again_and_counts_nobody_twice(lo
     local.put(users, rng.integers(0, 5, (len(users), 10)))
     local.wait()
     local.put(users, levels := rng.integers(0, 5, (len(users), 10)))
-    local.put(users[:1000], levels[:1000], ERASE)
+    local.put(users[:10_000], levels[:10_000], ERASE)
     waiting = local.store.unfolded()
     local.store.fold(1)
     assert (local.store.unfolded(), local.store.users < len(users)) == (waiting, True)
 
+    assert local.store.removals == 0  # their ids are still in the journal, so no scrub may count
+
     local.restart()
     assert problems(local.store) == []
-    assert local.wait().summary.users == 29_000
+    assert local.wait().summary.users == 20_000
     assert problems(local.store) == []
-    assert local.levels(*users) == [None] * 1000 + levels[1000:].tolist()
+    assert local.levels(*users) == [None] * 10_000 + levels[10_000:].tolist()

@@ -77,12 +77,12 @@ class Feed:
         self.producer.flush() if flush else self.producer.poll(0)
 
 
-def steady_load(topics, per_second, users):
+def steady_load(topics, per_second, users, erasures=False):
     """Updates from another process, until the result is closed. It returns once they flow."""
     context = multiprocessing.get_context("spawn")
     flowing, stopping = context.Event(), context.Event()
     process = context.Process(
-        target=_send_steadily, args=(topics, per_second, users, flowing, stopping)
+        target=_send_steadily, args=(topics, per_second, users, erasures, flowing, stopping)
     )
     process.start()
     assert flowing.wait(60)
@@ -90,10 +90,12 @@ def steady_load(topics, per_second, users):
     return stack
 
 
-def _send_steadily(topics, per_second, users, flowing, stopping):
+def _send_steadily(topics, per_second, users, erasures, flowing, stopping):
     """The messages are made beforehand, since the sender shares the daemon's cores."""
     keys = ids_of(np.random.default_rng(0).permutation(users))
     values = [msgpack.packb({"levels": row}) for row in msnbc()[:200_003].tolist()]
+    if erasures:
+        values[::10_000] = [None] * len(values[::10_000])
     producer = Feed(topics, msnbc()[:1], **{"linger.ms": 100}).producer
     sent, due = (
         map(producer.produce, repeat(topics.profiles), cycle(values), cycle(keys)),

@@ -27,9 +27,9 @@ def home_of(user):
     return (murmur2(user.encode()) & 0x7FFFFFFF) % 4
 
 
-def delays(topics, per_second, seen):
+def delays(topics, per_second, seen, erasures=False):
     """Send probes on a schedule, come or not. `seen(waiting)` says which have come."""
-    load = steady_load(topics, per_second, USERS)
+    load = steady_load(topics, per_second, USERS, erasures)
     producer, waiting, found = topics.producer(**{"linger.ms": 0}), {}, []
     users = (u for u in map(f"probe-{time.time_ns()}-{{}}".format, count()) if home_of(u) == 0)
     due, sent = time.monotonic() + 6, 0
@@ -124,6 +124,7 @@ def run():
             rows = [
                 ("The memberships topic", *delays(topics, load, on_topic(topics))) for load in LOADS
             ]
+            rows += [("The same, with erasures", *delays(topics, LOADS[1], on_topic(topics), True))]
             sections = {name: keys for name, keys in worker.sections.items() if name != "http"}
             with Daemon(folder / "replica", "serve", **sections).start() as replica:
                 rows += [
