@@ -16,9 +16,7 @@ from cordstream.schema.units import Size
 class SavedSummary(msgspec.Struct, kw_only=True, eq=False):
     capacity: int
     tree: dict[str, Array]  # with only the lowest byte of each count of a histogram
-    large: Array = msgspec.field(
-        default_factory=lambda: np.empty((2, 0), np.int64)
-    )  # places and counts
+    large: Array  # [2, n]: the places and the values of the counts that need more
     shards: set[int]
     turnover: int
 

@@ -67,3 +67,9 @@ def test_a_fold_that_a_crash_cuts_short_is_done_again_and_counts_nobody_twice(lo
     assert local.wait().summary.users == 20_000
     assert problems(local.store) == []
     assert local.levels(*users) == [None] * 10_000 + levels[10_000:].tolist()
+
+
+def test_counts_too_large_for_a_byte_survive_a_restart(local):
+    local.put([f"u{n}" for n in range(70_000)], np.zeros((70_000, 10)))
+    local.wait(), local.restart()
+    assert local.store.summary.tree.entries.histograms.max() == 70_000
