@@ -8,7 +8,7 @@ from cordstream.compiled import Array
 from cordstream.engine.keys import KeyIndex, identities_of
 from cordstream.store.addresses import Addresses
 
-_LEAST_ROOM = 2000  # keys, for each shard
+_LEAST_ROOM, _MOST_GROWTH = 2000, 24_000  # keys, for each shard
 _MOST_ROWS_BEHIND = 2000  # further behind, it is quicker to index afresh what is asked for
 
 _Rows = tuple[Array, Array, Array]  # identities, and the row and shard of each
@@ -59,8 +59,8 @@ class JournalIndex:
 
     def _index(self, shard: int) -> None:
         keys, _, _ = rows = self._read("shard = ?", shard)
-        if len(keys) > 0.9 * self._rows.room:
-            self._start(int(max(1.3 * len(keys), 1.5 * self._rows.room)))
+        if len(keys) > 0.9 * (room := self._rows.room):  # in few steps: each indexes all again
+            self._start(max(len(keys) * 4 // 3, room + min(3 * room, _MOST_GROWTH)))
         self._rows.clear(shard)
         self._indexed[shard] = True
         self._add(rows)

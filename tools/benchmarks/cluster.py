@@ -102,14 +102,19 @@ def cpu_per_profile(folder, address, size, **producer):
 
 def run():
     with workshop() as (folder, broker):
-        costs = [
-            (name, cpu_per_profile(folder, broker.address, size, **producer))
-            for name, size, producer in [
-                ("1 worker", 1, {}),
-                ("3 workers", 3, {}),
-                ("3 workers, partitioned by CRC32", 3, {"partitioner": "consistent_random"}),
+        groups = {
+            "1 worker": (1, {}),
+            "3 workers": (3, {}),
+            "3 workers, partitioned by CRC32": (3, {"partitioner": "consistent_random"}),
+        }
+        runs = [
+            [
+                cpu_per_profile(folder, broker.address, size, **sent)
+                for size, sent in groups.values()
             ]
+            for _ in range(3)
         ]
+        costs = list(zip(groups, np.median(runs, axis=0), strict=True))
         table(
             ["", "CPU per profile", "Ratio"],
             ((n, f"{1e6 * c:.2f} µs", f"{c / costs[0][1]:.2f}") for n, c in costs),

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -21,6 +22,7 @@ from tools.benchmarks._workloads import PEERS, Feed, ids_of, peer_python, seeded
 from tools.broker.broker import free_port
 from tools.trials import workshop
 
+WARM_UP_S = 30  # a new broker spends a core on compiling itself
 USERS, FEAST_USERS, CONNECTIONS = 1_000_000, 100_000, 64
 _SCRIPT = """
 local requests, at = {}, 0
@@ -147,6 +149,8 @@ def latency(folder, daemon, topics, users, full_rate):
             daemon.client.refine()
 
     yield "Idle", *half_load()
+    with steady_load(topics, 10_000, USERS):
+        time.sleep(WARM_UP_S)
     for per_second in (10_000, 100_000):
         stopping = threading.Event()
         with steady_load(topics, per_second, USERS):

@@ -42,7 +42,8 @@ def measure(daemon, feed, users):
     def lag():
         return sum(records for *_, records in daemon.client.status()["lag"])
 
-    left, began, cpu = until(lag), time.monotonic(), cpu_seconds(pid)
+    until(lambda: daemon.answers("/readyz"), every=0.01)
+    left, began, cpu = lag(), time.monotonic(), cpu_seconds(pid)
     memory = peak_until(pid, lambda: not lag())
     seconds, cpu = time.monotonic() - began, cpu_seconds(pid) - cpu
     assert daemon.settled()["users"] == users
