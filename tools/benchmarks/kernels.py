@@ -90,8 +90,7 @@ def fit_and_label(name, levels):
 
     for peer, theirs in {
         "betula-cluster": lambda: betula().fit_predict(floats),
-        "MiniBatchKMeans": lambda: MiniBatchKMeans(K, random_state=0).fit_predict(floats),
-        "the same, on a sample": lambda: sampled_kmeans(floats).predict(floats),
+        "MiniBatchKMeans": lambda: sampled_kmeans(floats).predict(floats),
     }.items():
         costs = f"cost {cost(levels, ours()):.3f} / {cost(levels, np.asarray(theirs())):.3f}"
         yield row(f"Fit and label, {name}", peer, len(levels), ours, theirs, costs, 3)
