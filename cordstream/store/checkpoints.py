@@ -27,6 +27,6 @@ class Checkpoints:
         with closing(connect(self._path)) as connection:
             while not stopped(0 if pages > _LONG_WAL_PAGES else _EVERY_S):
                 self.writer_paused.clear()
-                self.writer_paused.wait(_EVERY_S)
+                self.writer_paused.wait(1)
                 with suppress(sqlite3.Error):
                     _, pages, _ = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()

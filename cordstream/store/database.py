@@ -148,7 +148,7 @@ def open_for_writing(folder: Path) -> "Database":
         database.execute("PRAGMA secure_delete = ON")  # freed pages are overwritten
         database.execute("PRAGMA temp_store = MEMORY")  # no profile leaves the folder
         database.execute("PRAGMA cache_size = -32768")
-        database.execute("PRAGMA wal_autocheckpoint = 12288")
+        database.execute("PRAGMA wal_autocheckpoint = 8192")
         database.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
     return database
 

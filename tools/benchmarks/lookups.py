@@ -134,14 +134,8 @@ def throughput(folder, daemon, users):
 
 def latency(folder, daemon, topics, users, full_rate):
     def half_load():
-        speed, p99 = wrk(
-            folder,
-            daemon.url,
-            users,
-            connections=round(full_rate / 2 * 0.0052),
-            delay_ms=5,
-            seconds=8,
-        )
+        load = {"connections": round(full_rate / 2 * 0.0052), "delay_ms": 5}
+        speed, p99 = np.median([wrk(folder, daemon.url, users, **load) for _ in range(3)], axis=0)
         return rate(speed, 1), f"{p99:.2f} ms"
 
     def refine():

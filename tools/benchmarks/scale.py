@@ -14,7 +14,7 @@ from tools.benchmarks._processes import anonymous_bytes, cpu_seconds
 from tools.benchmarks._workloads import Feed, half_updates, ids_of, seeded_daemon
 from tools.trials import workshop
 
-MESSAGES = 3_000_000
+MESSAGES, AT_REST_S = 3_000_000, 10
 
 
 def peak_until(pid, done):
@@ -39,17 +39,22 @@ def measure(daemon, feed, users):
     until(lambda: daemon.answers(f"/v1/users/{ids_of([0])[0].decode()}"), every=0.01)
     first_answer, pid = time.monotonic() - began, daemon.process.pid
 
-    def lag():
-        return sum(records for *_, records in daemon.client.status()["lag"])
-
     until(lambda: daemon.answers("/readyz"), every=0.01)
-    left, began, cpu = lag(), time.monotonic(), cpu_seconds(pid)
-    memory = peak_until(pid, lambda: not lag())
+    left = sum(records for *_, records in daemon.client.status()["lag"])
+    began, cpu = time.monotonic(), cpu_seconds(pid)
+    sizes = []
+
+    def caught_up():
+        sizes.append((status := daemon.client.status())["state_bytes"])
+        return not sum(records for *_, records in status["lag"])
+
+    memory = peak_until(pid, caught_up)
     seconds, cpu = time.monotonic() - began, cpu_seconds(pid) - cpu
     assert daemon.settled()["users"] == users
-    busy_disk = daemon.client.status()["state_bytes"] / users - 36
-    until(lambda: (daemon.state / "state.db-wal").stat().st_size < 2**20)
-    disk = daemon.client.status()["state_bytes"] / users - 36
+    time.sleep(AT_REST_S)
+    busy_disk, disk = (
+        size / users - 36 for size in (max(sizes), daemon.client.status()["state_bytes"])
+    )
     return {
         "Ingest": rate(left, seconds),
         "CPU per profile": f"{1e6 * cpu / left:.2f} µs",
