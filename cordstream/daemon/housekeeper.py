@@ -59,12 +59,12 @@ class Housekeeper:
     def folded(self) -> Job:
         """Wait until all that is journalled now is in the summary."""
         self._wanted_seq = seq = max(self._wanted_seq, self._store.journal_range()[1])
-        while self._holds(seq):
+        while self._holds(seq) or self._store.unabsorbed:
             yield
 
     def _holds(self, seq: int) -> bool:
-        """Whether the summary lacks a shard, or a journal row up to this one."""
-        return 0 < self._store.journal_range()[0] <= seq or bool(self._store.unabsorbed)
+        """Whether the journal still has a row up to this one."""
+        return 0 < self._store.journal_range()[0] <= seq
 
     def finish(self) -> None:
         """Leave the state tidy, as for a stop."""
@@ -117,7 +117,8 @@ class Housekeeper:
             self._marks.append(store.journal_range()[1])
         late, due, _ = self._marks
         crowded = store.journal_fill > _NEARLY_FULL and not behind
-        if not (crowded or (quiet and store.unfolded()) or self._holds(max(due, self._wanted_seq))):
+        owed = store.unabsorbed or self._holds(max(due, self._wanted_seq))
+        if not (owed or crowded or (quiet and store.unfolded())):
             return False
         self._pieces = min(2 * self._pieces, _MOST_PIECES) if quiet else 1
         hurry = _MOST_PIECES if self._holds(late) else _PIECES_WHEN_BEHIND * behind

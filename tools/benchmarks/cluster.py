@@ -20,7 +20,7 @@ from tools.benchmarks._workloads import Feed, half_updates, seeded_daemon, stead
 from tools.trials import workshop
 
 USERS, PROBES = 1_000_000, 1000
-LOADS = (15_000, 150_000)  # the second is about half of what `pipeline` measures
+LOADS = (14_000, 140_000)  # the second is about half of what `pipeline` measures
 
 
 def home_of(user):
