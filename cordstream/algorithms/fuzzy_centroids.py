@@ -30,7 +30,7 @@ STARTS = 20
 _WORTH_SHARING = 50_000  # stored cells
 _FINALISTS, _POINTS_PER_CENTROID = 5, 100
 _KNOTS = 4096
-_NEGLIGIBLE = 1e-5  # a share that is not worth adding
+_NEGLIGIBLE = 1e-5  # of the nearest's share: a runner-up's that is not worth adding
 
 
 class Fit(NamedTuple):
@@ -110,7 +110,7 @@ def _powers(fuzzifier: float) -> Array:
     """[knot, 2]: u^m of the nearest and the runner-up, as d₁ / d₂ goes from 0 to 1."""
     odds = np.linspace(0, 1, _KNOTS + 1) ** (1 / (fuzzifier - 1))
     powers = (np.column_stack([np.ones_like(odds), odds]) / (1 + odds[:, None])) ** fuzzifier
-    return np.where(powers < _NEGLIGIBLE, 0, powers)
+    return np.where(powers < _NEGLIGIBLE * powers[:, :1], 0, powers)
 
 
 @kernel

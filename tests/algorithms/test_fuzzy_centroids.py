@@ -57,3 +57,9 @@ def test_a_large_noisy_group_does_not_swallow_a_small_one():
         < 0.9
         < score(fuzzy_centroids.settle(points, truth))
     )
+
+
+def test_centroids_move_even_where_a_huge_fuzzifier_makes_every_share_tiny():
+    points = points_of(planted(500, 10, 2)[0])
+    start = random_centroids(points.geometry, 2, np.random.default_rng(0))
+    assert np.abs(fuzzy_centroids.refine(points, start, 50, 1).centroids - start).max() > 0.1
