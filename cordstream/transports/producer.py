@@ -64,7 +64,7 @@ class ProfileProducer:
         self._send_one(user, {"user": user, "suppress": suppress, "ts": wall_ms()})
 
     def _send_one(self, user: str, message: dict[str, Any] | None) -> None:
-        key, value = user.encode(), message and self._pack(message)
+        key, value = user.encode(), self._pack(message) if message else None
         self._decoder.check(value, key, wall_ms())
         if message and self._settings.format == "json":
             value = msgspec.json.encode(message)
