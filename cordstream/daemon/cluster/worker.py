@@ -21,6 +21,7 @@ from cordstream.transports.kafka.interface import (
     Offsets,
     Partition,
     RefusedError,
+    heartbeat_ms,
 )
 from cordstream.transports.kafka.topics import REATTACH
 
@@ -56,6 +57,8 @@ class Worker(Member):
         polled = super().poll(timeout_s)
         assert self.pipeline.config.kafka
         facts, lease_ms = self.store.facts, int(1000 * self.pipeline.config.kafka.session_timeout)
+        if self._tenure:  # the group counts from our last heartbeat, which may be this old
+            lease_ms -= heartbeat_ms(lease_ms)
         # With every home and no Kafka, there is nobody who could know of other users.
         alone = self.kafka == "down" and len(facts.served) == self.store.layout.homes
         if (self._tenure or alone) and (facts.lease_ms or 0) < self.clock.now_ms() + 0.8 * lease_ms:

@@ -14,6 +14,10 @@ TIMEOUT_S = 10.0  # of any one call, and of a transaction
 MAX_RECORD_BYTES = 1_000_000  # under the brokers' default
 
 
+def heartbeat_ms(session_ms: int) -> int:
+    return min(1000, session_ms // 3)
+
+
 class KafkaError(CordstreamError):
     """The brokers are away, or this client has been fenced. New clients may succeed."""
 

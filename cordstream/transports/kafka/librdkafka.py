@@ -26,6 +26,7 @@ from cordstream.transports.kafka.interface import (
     Outgoing,
     Partition,
     Records,
+    heartbeat_ms,
 )
 
 _TIMEOUT_MS = int(TIMEOUT_S * 1000)
@@ -75,7 +76,7 @@ class Consumer:
             isolation_level="read_committed",
             partition_assignment_strategy="range",
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(1000, session_ms // 3),
+            heartbeat_interval_ms=heartbeat_ms(session_ms),
             topic_metadata_refresh_interval_ms=_TIMEOUT_MS,
             fetch_wait_max_ms=100,
             fetch_queue_backoff_ms=5,  # the default stalls a fast reader for a second

@@ -30,6 +30,7 @@ from cordstream.transports.kafka.interface import (
     Outgoing,
     Partition,
     Records,
+    heartbeat_ms,
 )
 
 _TIMEOUT_MS = int(TIMEOUT_S * 1000)
@@ -69,7 +70,7 @@ class Consumer:
                 allow_auto_create_topics=False,
                 partition_assignment_strategy=[RangePartitionAssignor],
                 session_timeout_ms=session_ms,
-                heartbeat_interval_ms=min(1000, session_ms // 3),
+                heartbeat_interval_ms=heartbeat_ms(session_ms),
                 metadata_max_age_ms=_TIMEOUT_MS,
                 fetch_max_wait_ms=100,
                 metrics_enabled=False,
