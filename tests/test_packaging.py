@@ -9,7 +9,7 @@ from tests.support.data import ROOT
 
 KERNEL_TESTS = [
     "tests/wire",
-    "tests/engine/test_keys.py",
+    "tests/records/test_keys.py",
     "tests/store/test_reader.py",
     "tests/algorithms",
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, field
 
-from cordstream.engine.settings import ModelSettings, SummarySettings
+from cordstream.model.settings import ModelSettings, SummarySettings
 from cordstream.profiles.settings import EventSettings, InputSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_PARTITIONS

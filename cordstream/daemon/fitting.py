@@ -14,12 +14,12 @@ from cordstream.config import Config
 from cordstream.daemon.opening import open_state
 from cordstream.daemon.pipeline import Pipeline
 from cordstream.daemon.sweeper import Sweeper
-from cordstream.engine import catalogue
-from cordstream.engine.keys import SECRET_BYTES
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Refinement, Snapshot
-from cordstream.engine.users import Layout
 from cordstream.metrics import Metrics
+from cordstream.model import catalogue
+from cordstream.model.model import Model
+from cordstream.model.refinement import Refinement, Snapshot
+from cordstream.records.keys import SECRET_BYTES
+from cordstream.records.users import Layout
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError
 from cordstream.store.database import locked

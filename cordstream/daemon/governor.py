@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from cordstream.compiled import Array
 from cordstream.daemon.housekeeper import Job
 from cordstream.daemon.link import Link
-from cordstream.engine import catalogue
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Outcome, Refinement, Snapshot, difference
 from cordstream.logs import log
+from cordstream.model import catalogue
+from cordstream.model.model import Model
+from cordstream.model.refinement import Outcome, Refinement, Snapshot, difference
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.limits import MAX_SEGMENTS
 from cordstream.store.facts import by_segment

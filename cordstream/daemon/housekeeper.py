@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from cordstream.daemon.pipeline import Pipeline
 from cordstream.daemon.sweeper import Sweeper
-from cordstream.engine.upkeep import ClockGuard
 from cordstream.logs import log
+from cordstream.records.upkeep import ClockGuard
 from cordstream.store.writer import MAX_WAL_BYTES
 
 Job: TypeAlias = Generator[None, None, Any]

@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cordstream.config import Config
-from cordstream.engine.topic_change import PER_TOPIC_COUNTER
-from cordstream.engine.users import Layout
 from cordstream.logs import log
 from cordstream.profiles.settings import EventSettings
+from cordstream.records.topic_change import PER_TOPIC_COUNTER
+from cordstream.records.users import Layout
 from cordstream.schema.errors import InputError
 from cordstream.store.database import closing_on_failure, exists
 from cordstream.store.reshaping import is_blank, reshape
@@ -66,8 +66,8 @@ def _keep_pseudonyms(store: Writer, config: Config) -> None:
 def _with_counters(layout: Layout, config: Config) -> Layout:
     """Counters are never dropped for want of an events topic, which may be an oversight."""
     if config.kafka and config.kafka.events:
-        from cordstream.engine.clicks import counter_fields
         from cordstream.profiles.counter import EventCounter
+        from cordstream.records.clicks import counter_fields
         from cordstream.wire.events import EventDecoder
 
         settings = config.events or EventSettings()

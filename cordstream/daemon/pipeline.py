@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from cordstream.clock import Clock
 from cordstream.config import Config
-from cordstream.engine.catalogue import Decision
-from cordstream.engine.freshness import Freshness, Verdict
-from cordstream.engine.model import score
-from cordstream.engine.refinement import SAMPLE_USERS, Snapshot
-from cordstream.engine.users import Users
 from cordstream.logs import Throttled
 from cordstream.metrics import Metrics
+from cordstream.model.catalogue import Decision
+from cordstream.model.model import score
+from cordstream.model.refinement import SAMPLE_USERS, Snapshot
+from cordstream.records.freshness import Freshness, Verdict
+from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.store.writer import Writer
 from cordstream.transports.kafka.interface import Offsets, Outgoing

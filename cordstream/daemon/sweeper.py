@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from cordstream.daemon.pipeline import Pipeline, Step
-from cordstream.engine.model import score
-from cordstream.engine.upkeep import expired, moved
-from cordstream.engine.users import EXPIRED, Users
+from cordstream.model.model import score
+from cordstream.records.upkeep import expired, moved
+from cordstream.records.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE
 
 _USERS_AT_ONCE = 10_000

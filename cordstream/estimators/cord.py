@@ -13,9 +13,6 @@ from cordstream.algorithms.ncsom import SIDE, side_of
 from cordstream.algorithms.points import Points
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import SAMPLE_USERS, Checkpoint, Refinement, Snapshot
-from cordstream.engine.settings import ModelSettings
 from cordstream.estimators.base import (
     CentroidEstimator,
     Count,
@@ -28,6 +25,9 @@ from cordstream.estimators.base import (
 from cordstream.estimators.evaluation import Evaluation, evaluate
 from cordstream.estimators.indices import Classes
 from cordstream.estimators.summary import Entries, Sample, Summary, users_in
+from cordstream.model.model import Model
+from cordstream.model.refinement import SAMPLE_USERS, Checkpoint, Refinement, Snapshot
+from cordstream.model.settings import ModelSettings
 from cordstream.schema.errors import InputError, shorten
 
 

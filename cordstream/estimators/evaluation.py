@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.model import Model
 from cordstream.estimators.base import BLOCK_ROWS, blocks
 from cordstream.estimators.indices import Classes, Indices, Tally
+from cordstream.model.model import Model
 from cordstream.schema.errors import InputError
 from cordstream.schema.texts import Texts
 

@@ -10,8 +10,8 @@ from cordstream.algorithms.cf_tree import MAX_ENTRIES, MIN_ENTRIES, Tree
 from cordstream.algorithms.geometry import Geometry, row_weights
 from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
-from cordstream.engine.settings import SummarySettings
 from cordstream.estimators.base import Rule
+from cordstream.model.settings import SummarySettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.topics import Schema
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.users import Layout
+from cordstream.records.users import Layout
 
 _KEY_BITS = 52
 _SHARDS = 64  # in all, or four to a home if that is more

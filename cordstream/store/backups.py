@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.keys import identities_of
-from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.records.keys import identities_of
+from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import SUPPRESS
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cordstream.algorithms.cf_tree import Tree
-from cordstream.engine.summary import SavedSummary, recount
-from cordstream.engine.users import Users
+from cordstream.model.summary import SavedSummary, recount
+from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.errors import CordstreamError
 from cordstream.store.facts import Census

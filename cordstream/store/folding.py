@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.keys import KeyIndex
-from cordstream.engine.summary import Summary
-from cordstream.engine.users import EXPIRED, Users
+from cordstream.model.summary import Summary
+from cordstream.records.keys import KeyIndex
+from cordstream.records.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE
 from cordstream.store.database import to_json
 from cordstream.store.pages import Pages

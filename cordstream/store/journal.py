@@ -5,7 +5,7 @@ import sqlite3
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.keys import KeyIndex, identities_of
+from cordstream.records.keys import KeyIndex, identities_of
 from cordstream.store.addresses import Addresses
 
 _LEAST_ROOM, _MOST_GROWTH = 2000, 24_000  # keys, for each shard

@@ -8,10 +8,10 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import SAMPLE_USERS, Snapshot
-from cordstream.engine.summary import recount
-from cordstream.engine.users import Users
+from cordstream.model.model import Model
+from cordstream.model.refinement import SAMPLE_USERS, Snapshot
+from cordstream.model.summary import recount
+from cordstream.records.users import Users
 from cordstream.schema.batch import ProfileBatch
 from cordstream.store import folding
 from cordstream.store.pages import Pages

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.users import Layout, Users
+from cordstream.records.users import Layout, Users
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import PAGE_BYTES, insert
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
-from cordstream.engine import codec
-from cordstream.engine.catalogue import Catalogue
-from cordstream.engine.keys import pick
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Checkpoint
-from cordstream.engine.upkeep import LONGEST_STOP_MS, expired
-from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.model.catalogue import Catalogue
+from cordstream.model.model import Model
+from cordstream.model.refinement import Checkpoint
+from cordstream.records.keys import pick
+from cordstream.records.upkeep import LONGEST_STOP_MS, expired
+from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
+from cordstream.store import codec
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import FILE_NAME, DamagedError, connect, explained, to_json
 from cordstream.store.facts import Census, Facts, Notes
@@ -162,7 +162,7 @@ class Reader:
 
     def tree(self) -> "Tree":
         """The summary as last saved."""
-        from cordstream.engine.summary import SavedSummary, restore_tree
+        from cordstream.model.summary import SavedSummary, restore_tree
 
         return restore_tree(self.schema, self.blob("summary", SavedSummary))
 

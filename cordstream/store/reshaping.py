@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from cordstream.engine.catalogue import Catalogue, Decision
-from cordstream.engine.topic_change import TopicChange
-from cordstream.engine.users import Layout
+from cordstream.model.catalogue import Catalogue, Decision
+from cordstream.model.topic_change import carry_catalogue, carry_model
+from cordstream.records.topic_change import TopicChange
+from cordstream.records.users import Layout
 from cordstream.store.reader import SCAN_PAGES
 from cordstream.store.writer import Writer
 
@@ -34,8 +35,8 @@ def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
         tables.execute("DELETE FROM pages")
         for version in store.versions():
             if model := store.stored_model(version):
-                store.put_model(change.model(model))
-        store.put_blob("catalogue", change.catalogue(store.catalogue))
+                store.put_model(carry_model(change, model))
+        store.put_blob("catalogue", carry_catalogue(change, store.catalogue))
         _switch(store, layout)
         old_pages = tables.execute("SELECT records, ids FROM old_pages")
         while rows := old_pages.fetchmany(SCAN_PAGES):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cordstream.engine.catalogue import seeded
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Checkpoint
+from cordstream.model.catalogue import seeded
+from cordstream.model.model import Model
+from cordstream.model.refinement import Checkpoint
 from cordstream.schema.errors import InputError
 from cordstream.store.database import exists, locked
 from cordstream.store.writer import Writer, new_layout

@@ -5,7 +5,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from cordstream.engine.users import Layout, Packed, Users
+from cordstream.records.users import Layout, Packed, Users
 
 _IN_MEMORY_BYTES = 128 * 2**20
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine import codec
-from cordstream.engine.catalogue import KEPT_MODELS, Decision
-from cordstream.engine.keys import SECRET_BYTES
-from cordstream.engine.model import Model
-from cordstream.engine.settings import SummarySettings
-from cordstream.engine.summary import SavedSummary, Summary, recount
-from cordstream.engine.users import EXPIRED, Layout, Users
+from cordstream.model.catalogue import KEPT_MODELS, Decision
+from cordstream.model.model import Model
+from cordstream.model.settings import SummarySettings
+from cordstream.model.summary import SavedSummary, Summary, recount
+from cordstream.records.keys import SECRET_BYTES
+from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE, SUPPRESS
 from cordstream.schema.topics import Schema
+from cordstream.store import codec
 from cordstream.store.addresses import groups
 from cordstream.store.database import (
     FILE_NAME,

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from cordstream.engine.model import score
+from cordstream.model.model import score
 from cordstream.schema.memberships import WHOLE, Memberships
 from cordstream.store.reader import Reader
 from cordstream.wire.memberships import to_messages

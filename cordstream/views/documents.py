@@ -8,8 +8,8 @@ import numpy as np
 from cordstream.algorithms import ncsom
 from cordstream.algorithms.geometry import Geometry
 from cordstream.compiled import Array
-from cordstream.engine.catalogue import Catalogue
-from cordstream.engine.model import Model
+from cordstream.model.catalogue import Catalogue
+from cordstream.model.model import Model
 from cordstream.schema.status import Status, SummaryStatus
 from cordstream.store.facts import Census, by_segment
 from cordstream.store.reader import Reader

@@ -7,7 +7,7 @@ import numpy as np
 
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
-from cordstream.engine.model import Model, score
+from cordstream.model.model import Model, score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.memberships import WHOLE, Memberships
 from cordstream.schema.texts import Texts

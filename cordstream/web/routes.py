@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from cordstream.clock import wall_ms
-from cordstream.engine.model import score
+from cordstream.model.model import score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.status import Status

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from cordstream.engine.catalogue import Event
+from cordstream.model.catalogue import Event
 from cordstream.schema.limits import MAX_MAP_SIDE, MAX_NAME_CHARS, MAX_SEGMENTS
 from cordstream.wire.memberships import Membership, Share
 

@@ -5,8 +5,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from cordstream.algorithms import rtc
 from cordstream.algorithms.points import Points
-from cordstream.engine.refinement import Checkpoint, Refinement, Snapshot
-from cordstream.engine.settings import ModelSettings
+from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.settings import ModelSettings
 from cordstream.schema.topics import UNKNOWN
 from tests.estimators.strategies import mixed_tables
 from tests.support.data import planted, points_of

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.tiers import fit_tiers, fit_topic_tiers, totals
-from cordstream.engine import codec
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Checkpoint, Refinement, Snapshot
-from cordstream.engine.settings import ModelSettings
+from cordstream.model.model import Model
+from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.settings import ModelSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.memberships import WHOLE
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
+from cordstream.store import codec
 from tests.estimators.strategies import mixed_tables
 from tests.support.data import msnbc, planted, points_of, schema_of
 

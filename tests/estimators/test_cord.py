@@ -97,7 +97,7 @@ def test_a_tree_keeps_its_cap_in_bytes_over_many_batches():
 
 
 def test_the_engine_does_not_load_scikit_learn():
-    code = "import sys, cordstream.engine.refinement; print(*sys.modules)"
+    code = "import sys, cordstream.model.refinement; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "cordstream.algorithms.rtc" in loaded
     assert not {"sklearn", "scipy.optimize", "scipy.sparse"} & set(loaded)

@@ -4,10 +4,10 @@ import numpy as np
 
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.algorithms.geometry import Geometry
-from cordstream.engine import codec
-from cordstream.engine.model import Model
-from cordstream.engine.refinement import Checkpoint, Refinement, Snapshot
-from cordstream.engine.settings import ModelSettings
+from cordstream.model.model import Model
+from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.settings import ModelSettings
+from cordstream.store import codec
 from tests.support.data import schema_of
 
 

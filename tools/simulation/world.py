@@ -19,8 +19,8 @@ from cordstream.daemon.cluster.member import Replica
 from cordstream.daemon.cluster.worker import Worker
 from cordstream.daemon.link import Link
 from cordstream.daemon.node import Node
-from cordstream.engine.freshness import Freshness
 from cordstream.metrics import Metrics
+from cordstream.records.freshness import Freshness
 from cordstream.store.checking import problems
 from cordstream.store.database import DiskError
 from cordstream.views.lookups import Found

@@ -17,7 +17,7 @@ from tools.trials import workshop
 _SLOW_REFINEMENT = """
 import sys, time
 if "run" in sys.orig_argv:
-    from cordstream.engine.refinement import Refinement
+    from cordstream.model.refinement import Refinement
     run = Refinement.run
     Refinement.run = lambda self: time.sleep(15) or run(self)
 """

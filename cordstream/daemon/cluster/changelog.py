@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from cordstream.engine.users import Layout, Users
+from cordstream.records.users import Layout, Users
 from cordstream.store.facts import LogPlace
 
 _ENTRY_BYTES = 700_000

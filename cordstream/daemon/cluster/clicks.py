@@ -8,11 +8,11 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.daemon.cluster.changelog import Entry
 from cordstream.daemon.pipeline import Pipeline, Step
-from cordstream.engine.clicks import count_views
-from cordstream.engine.keys import KeyIndex
-from cordstream.engine.users import EXPIRED, Users
 from cordstream.profiles.counter import EventCounter
 from cordstream.profiles.settings import EventSettings
+from cordstream.records.clicks import count_views
+from cordstream.records.keys import KeyIndex
+from cordstream.records.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE, Rejection
 from cordstream.transports.kafka.interface import Outgoing
 from cordstream.wire.events import EventDecoder

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from cordstream.engine import codec
+from cordstream.store import codec
 from cordstream.transports.kafka.interface import (
     TIMEOUT_S,
     Admin,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cordstream.daemon.cluster.changelog import advance, decode_entry
 from cordstream.daemon.cluster.session import Session
 from cordstream.daemon.pipeline import Pipeline
-from cordstream.engine.users import Users
+from cordstream.records.users import Users
 from cordstream.store.facts import LogPlace
 from cordstream.transports.kafka.interface import Partition, Records, RefusedError
 from cordstream.transports.kafka.topics import REATTACH

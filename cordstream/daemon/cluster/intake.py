@@ -10,7 +10,7 @@ from cordstream.daemon.cluster import changelog
 from cordstream.daemon.cluster.outlet import split
 from cordstream.daemon.cluster.session import Session
 from cordstream.daemon.pipeline import Pipeline, Step
-from cordstream.engine.users import Users
+from cordstream.records.users import Users
 from cordstream.schema.batch import Rejection
 from cordstream.transports.dead_letters import dead_letter
 from cordstream.transports.kafka.interface import Outgoing, Records

@@ -16,8 +16,8 @@ from cordstream.daemon.cluster.changelog import Entry
 from cordstream.daemon.cluster.session import Session
 from cordstream.daemon.housekeeper import Job
 from cordstream.daemon.pipeline import Pipeline, Step
-from cordstream.engine.catalogue import KEPT_MODELS, Decision
-from cordstream.engine.users import Users
+from cordstream.model.catalogue import KEPT_MODELS, Decision
+from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.memberships import Memberships
 from cordstream.store.addresses import groups

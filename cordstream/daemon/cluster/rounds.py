@@ -10,7 +10,7 @@ from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.nearest import SparseRows
 from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
-from cordstream.engine.refinement import Snapshot
+from cordstream.model.refinement import Snapshot
 from cordstream.schema.topics import Schema
 
 

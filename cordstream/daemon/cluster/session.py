@@ -9,11 +9,12 @@ from cordstream.daemon.cluster.changelog import Entry, layout_name
 from cordstream.daemon.cluster.control import Control, Identity
 from cordstream.daemon.opening import renames
 from cordstream.daemon.pipeline import Pipeline
-from cordstream.engine.catalogue import Catalogue, Decision
-from cordstream.engine.model import Model
-from cordstream.engine.topic_change import TopicChange
-from cordstream.engine.users import Layout, Users
 from cordstream.logs import log
+from cordstream.model.catalogue import Catalogue, Decision
+from cordstream.model.model import Model
+from cordstream.model.topic_change import carry_catalogue, carry_model
+from cordstream.records.topic_change import TopicChange
+from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
 from cordstream.store.facts import Census
 from cordstream.store.reshaping import is_blank, reshape
@@ -140,9 +141,11 @@ class Session:
             for name in set(self.control.names("model/")) - known:
                 if model := self.control.get(name, Model):
                     same = model.schema == store.schema
-                    store.put_model(model if same else self._change(model.schema).model(model))
+                    store.put_model(
+                        model if same else carry_model(self._change(model.schema), model)
+                    )
             if catalogue.schema and catalogue.schema != store.schema:
-                catalogue = self._change(catalogue.schema).catalogue(catalogue)
+                catalogue = carry_catalogue(self._change(catalogue.schema), catalogue)
             store.decide(Decision(catalogue))
 
     def _change(self, old: Schema) -> TopicChange:

@@ -11,8 +11,8 @@ from cordstream.daemon.cluster.outlet import Outlet
 from cordstream.daemon.cluster.rounds import Part, Round
 from cordstream.daemon.housekeeper import Job
 from cordstream.daemon.pipeline import Step
-from cordstream.engine.catalogue import Catalogue, Decision
 from cordstream.logs import log
+from cordstream.model.catalogue import Catalogue, Decision
 from cordstream.schema.errors import InputError, RequestError
 from cordstream.store.facts import Census
 

@@ -15,11 +15,11 @@ from cordstream.algorithms.nearest import ProfileScorer
 from cordstream.algorithms.points import Points
 from cordstream.algorithms.tiers import fit_tiers
 from cordstream.compiled import Array
-from cordstream.engine.identity import identify
-from cordstream.engine.model import Model
-from cordstream.engine.naming import name_segments
-from cordstream.engine.search import Search
-from cordstream.engine.settings import ModelSettings
+from cordstream.model.model import Model
+from cordstream.model.naming import name_segments
+from cordstream.model.search import Search
+from cordstream.model.segment_ids import identify
+from cordstream.model.settings import ModelSettings
 
 SAMPLE_USERS = 20_000
 MAPS: dict[str, ModuleType] = {"ncsom": ncsom, "rtc": rtc}

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.keys import KeyIndex
-from cordstream.engine.users import Layout, Users
 from cordstream.profiles.counter import EventCounter
 from cordstream.profiles.events import Events
+from cordstream.records.keys import KeyIndex
+from cordstream.records.users import Layout, Users
 from cordstream.schema.batch import ERASE, PROFILE, ProfileBatch
 from cordstream.schema.topics import UNKNOWN
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from cordstream.compiled import Array, kernel
 from cordstream.compiled.ops import prefetch
-from cordstream.engine.keys import KeyIndex, identities_of
-from cordstream.engine.users import EXPIRED
+from cordstream.records.keys import KeyIndex, identities_of
+from cordstream.records.users import EXPIRED
 from cordstream.schema.batch import ALLOW, PROFILE, SUPPRESS
 from cordstream.schema.limits import MAX_AHEAD_MS
 

@@ -1,4 +1,4 @@
-"""The config sections that the engine obeys. Each key's description is its line in the manual."""
+"""The config sections for the summary and the model. Each description is a line of the manual."""
 
 from typing import Annotated, Literal
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
-from cordstream.engine.model import Change, Model
+from cordstream.model.model import Change, Model
 
 
 def identify(

@@ -8,7 +8,7 @@ import numpy as np
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.algorithms.geometry import Geometry
 from cordstream.compiled import Array
-from cordstream.engine.settings import SummarySettings
+from cordstream.model.settings import SummarySettings
 from cordstream.schema.topics import Schema
 from cordstream.schema.units import Size
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from sklearn.metrics import adjusted_rand_score
 
 from cordstream.algorithms.fuzzy_centroids import Fit
-from cordstream.engine.refinement import object_to
-from cordstream.engine.search import Search
+from cordstream.model.refinement import object_to
+from cordstream.model.search import Search
 from cordstream.schema.topics import UNKNOWN
 from tests.support.audiences import Audience
 from tests.support.data import cost, msnbc, planted, points_of

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from cordstream.engine.model import Change, Model
-from cordstream.engine.refinement import Checkpoint, Outcome
+from cordstream.model.model import Change, Model
+from cordstream.model.refinement import Checkpoint, Outcome
 from cordstream.schema.errors import InputError, RequestError
 from cordstream.schema.limits import MAX_NAME_CHARS
 from cordstream.schema.topics import Schema

@@ -1,4 +1,4 @@
-"""The engine's state as bytes: LZ4 around msgpack, with arrays as an extension type."""
+"""Models and other structs as bytes: LZ4 around msgpack, with arrays as an extension type."""
 
 from typing import Any, TypeVar
 

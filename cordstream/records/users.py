@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.engine.keys import IDENTITY, KeyIndex, identities, identities_of
+from cordstream.records.keys import IDENTITY, KeyIndex, identities, identities_of
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.memberships import MEMBERSHIP

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kafka.partitioner.default import murmur2
 
-from cordstream.engine.keys import IDENTITY, KeyIndex, identities
+from cordstream.records.keys import IDENTITY, KeyIndex, identities
 from cordstream.schema.texts import Texts
 
 IDS = [bytes(range(200, 200 + size)) for size in range(1, 41)]

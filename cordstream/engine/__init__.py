@@ -1,1 +1,0 @@
-"""Absorb, refine and score. No I/O, clock or threads."""
