@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cordstream.algorithms.cf_nodes import Nodes, attach, descend, detach
+from cordstream.algorithms.cf_shortcuts import pair_slots
 from cordstream.algorithms.codes import Codebook, encode
 from cordstream.algorithms.geometry import count_profile
 from cordstream.compiled import Array, inline, kernel
@@ -27,6 +28,8 @@ class Entries(NamedTuple):
     homes: Array  # int32 [handle]: its entry; the next free handle, in an unused one
     holders: Array  # int32 [handle]: how many users hold it
     common: Array  # COMMON [slot]
+    shortcuts: Array  # int32 [slot]: an entry, or -1; `cf_shortcuts` explains them
+    pairs: Array  # int64 [pair]: the shortcuts' slots for the code at hand
 
 
 @inline
@@ -77,6 +80,64 @@ def _differing_bits(code: Array, other: Array) -> int:
 
 
 @kernel
+def _by_shortcut(
+    entries: Entries, code: Array, pairs: int, nearest: int, least: int
+) -> tuple[int, int]:
+    """The nearest of the given entry and those that the code's pairs point to, and its distance."""
+    for slot in entries.pairs[:pairs]:
+        entry = np.int64(entries.shortcuts[slot])
+        in_tree = entry >= 0 and PURE <= entries.kinds[entry] <= MIXED
+        if in_tree and entry != nearest:
+            bits = _differing_bits(code, entries.codes[entry])
+            nearest, least = (entry, bits) if bits < least else (nearest, least)  # type: ignore[assignment]
+    return nearest, least
+
+
+@inline
+def _find(nodes: Nodes, entries: Entries, code: Array, radius: int) -> tuple[int, int, int, int]:
+    """`descend`, helped by the shortcuts if it ends beyond the radius.
+
+    Returns the leaf, the entry and its distance, and how many of `entries.pairs` were filled.
+    """
+    leaf, entry, distance = descend(nodes, code)
+    if radius == 0 or entry < 0 or distance <= radius:
+        return leaf, entry, distance, 0
+    pairs = pair_slots(code, len(code) // 2, len(entries.shortcuts), entries.pairs)
+    entry, distance = _by_shortcut(entries, code, pairs, np.int64(entry), distance)  # type: ignore[arg-type]
+    return leaf, entry, distance, pairs
+
+
+@inline
+def _point_shortcuts(entries: Entries, pairs: int, entry: int) -> None:
+    for slot in entries.pairs[:pairs]:
+        entries.shortcuts[slot] = entry
+
+
+@kernel
+def plant(
+    nodes: Nodes, entries: Entries, order: Array, radius: int, targets: Array, most: int
+) -> int:
+    """Insert entries into an empty tree, noting which earlier one each would join.
+
+    Returns how many stand alone, or `most + 1` as soon as there are more than `most`.
+    """
+    standing = 0
+    entries.shortcuts[:] = -1
+    for entry in order:
+        leaf, nearest, distance, pairs = _find(nodes, entries, entries.codes[entry], radius)
+        if nearest >= 0 and distance <= radius:
+            targets[entry] = nearest
+        else:
+            targets[entry] = entry
+            standing += 1
+            if standing > most:
+                break
+            attach(nodes, leaf, entries.codes[entry], entry)
+        _point_shortcuts(entries, pairs, targets[entry])
+    return standing
+
+
+@kernel
 def _open(nodes: Nodes, entries: Entries, kind: int) -> int:
     state = nodes.state[0]
     entry: int = state["free_entry"]
@@ -104,7 +165,7 @@ def _recall(nodes: Nodes, entries: Entries, slot: int, protect: bool) -> int:
 def _place(nodes: Nodes, entries: Entries, slot: int, protect: bool) -> int:
     """The entry for the code at hand, opened if need be; -1 if the tree has no room for it."""
     state, code = nodes.state[0], nodes.probe
-    leaf, entry, distance = descend(nodes, code)
+    leaf, entry, distance, pairs = _find(nodes, entries, code, state["radius"])
     wanted = protect or entry < 0 or distance > state["radius"]
     if wanted and state["free_handle"] >= 0:
         if state["free_entry"] < 0 or state["free_nodes"] <= state["height"]:
@@ -118,6 +179,7 @@ def _place(nodes: Nodes, entries: Entries, slot: int, protect: bool) -> int:
         entries.kinds[entry] = MIXED
     if slot >= 0:
         entries.common[slot]["entry"] = entry
+    _point_shortcuts(entries, 0 if protect else pairs, entry)
     return entry
 
 

@@ -191,23 +191,3 @@ def detach(nodes: Nodes, entry: int) -> None:
         node = parent
     if nodes.sizes[node] == 0:
         state["height"] = 1
-
-
-@kernel
-def plant(nodes: Nodes, codes: Array, order: Array, radius: int, targets: Array, most: int) -> int:
-    """Insert entries into an empty tree, noting which earlier one each would join.
-
-    Returns how many stand alone, or `most + 1` as soon as there are more than `most`.
-    """
-    standing = 0
-    for entry in order:
-        leaf, nearest, distance = descend(nodes, codes[entry])
-        if nearest >= 0 and distance <= radius:
-            targets[entry] = nearest
-        else:
-            targets[entry] = entry
-            standing += 1
-            if standing > most:
-                break
-            attach(nodes, leaf, codes[entry], entry)
-    return standing

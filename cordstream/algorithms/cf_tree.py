@@ -2,12 +2,13 @@
 
 A profile descends a height-balanced tree and joins the nearest entry of its leaf if that is
 within the radius; otherwise it opens an entry. When none is left, the radius grows and the
-entries are inserted again, merging, until they fit. Three things go beyond the paper:
+entries are inserted again, merging, until they fit. Four things go beyond the paper:
 
 - An entry is a count and a histogram, which add and subtract exactly.
 - Each user gets a *handle* that follows their entry through merges, so that they can be
   retracted. Descending again would end at another entry.
 - The commonest profiles are *protected*: each has an entry to itself, outside the radius.
+- A descent that finds no entry within the radius tries the shortcuts of `cf_shortcuts`.
 """
 
 import math
@@ -20,6 +21,7 @@ import numpy as np
 from cordstream.algorithms import cf_entries, cf_nodes
 from cordstream.algorithms.cf_entries import FREE, MIXED, PROTECTED, PURE
 from cordstream.algorithms.cf_nodes import BRANCHING
+from cordstream.algorithms.cf_shortcuts import MOST_PAIRS
 from cordstream.algorithms.codes import make_codebook
 from cordstream.algorithms.geometry import Geometry, row_weights
 from cordstream.algorithms.points import Points
@@ -193,7 +195,7 @@ class Tree:
         self._state["free_nodes"] = len(parents) - 1
         self._state["root"], self._state["height"] = 0, 1
         self.nodes.sizes[0], parents[0] = 0, -1
-        return cf_nodes.plant(self.nodes, self.entries.codes, order, radius, targets, most)
+        return cf_entries.plant(self.nodes, self.entries, order, radius, targets, most)
 
     def _held_handles(self) -> Array:
         held = self.entries.holders > 0
@@ -259,6 +261,8 @@ class Tree:
             "homes": ((handles,), np.int32),
             "holders": ((handles,), np.int32),
             "common": ((2 << capacity.bit_length(),), cf_entries.COMMON),
+            "shortcuts": ((1 << (capacity * min(words // 2, MOST_PAIRS)).bit_length(),), np.int32),
+            "pairs": ((MOST_PAIRS,), np.int64),
         }
 
     def _bytes(self, capacity: int) -> int:
