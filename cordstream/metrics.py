@@ -29,7 +29,7 @@ OUTCOMES = (
     "skipped",
     "replayed",
 )
-VERDICTS = ("published", "unchanged", "waiting", "pinned", "collapsed", "worse", "failed")
+VERDICTS = ("published", "unchanged", "pinned", "failed")
 
 _GAUGES: dict[str, tuple[str, Callable[[Status], float]]] = {
     "ready": ("1 while /readyz answers 200.", lambda s: s.ready),
@@ -48,7 +48,7 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float]]] = {
     "model_cost": ("The model's cost on a sample of today's users.", lambda s: s.cost),
     "model_drift_ratio": ("That cost over the cost when published, less 1.", lambda s: s.drift),
     "model_churn_ratio": (
-        "Users that the last refinement moved, or would have.",
+        "Users that the last refinement moved.",
         lambda s: s.churn,
     ),
     "model_timestamp_seconds": ("When the model was published.", lambda s: s.model_ms / 1000),

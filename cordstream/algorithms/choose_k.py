@@ -2,8 +2,11 @@
 
 A map proposes clusters. About twice as many are fitted from them and merged back, one pair at a
 time, and the sequence of merges is the judge. Where the audience falls into distinct groups,
-merges jump from trivial to costly at one k: a *gap*. Where it does not, each segment has a
-*price*, a share of the cost that it must save.
+merges jump from trivial to costly at one k, which is called a *gap*. Where it does not, each
+segment has a *price*: a share of the cost that it must save.
+
+Balanced weighting is for selling tastes, and heavy readers' tastes save little of the cost however
+real they are. Without a gap it therefore has a *quota* too: as many segments as its users can fill.
 """
 
 from itertools import pairwise
@@ -16,50 +19,105 @@ from cordstream.algorithms.merging import Stage, stages
 from cordstream.algorithms.points import Points
 from cordstream.algorithms.seeding import grow
 from cordstream.compiled import Array
+from cordstream.schema.limits import MAX_SEGMENTS
 
 PRICE = 0.02
 MOST_WITHOUT_GAP = 32
-_MOST_FITTED = 96
-_GAP, _GAP_AT_PRESENT_K = 1.8, 1.4  # a lower bar for the k in use, so that it does not flap
+_USERS_PER_SEGMENT = 75  # half as many again as the daemon's least, since segments differ in size
+_MOST_BY_QUOTA = 28  # which leaves room for audiences that come later
+_MOST_FITTED_AT_FIRST = 96
+_GAP, _WIDE_GAP = 1.8, 3  # the second is for more than MOST_WITHOUT_GAP groups
 _LEAST_SHARE = 0.001  # a smaller cluster's centroid is mostly noise
+_BORDER, _MOST_ON_BORDERS = 0.25, 0.05
 
 
 class Choice(NamedTuple):
-    centroids: Array
+    centroids: Array  # to start from; there may be fewer than `k`
+    k: int
     gap: bool
 
 
+def quota(points: Points) -> int:
+    """The fewest segments for an audience that shows no gap."""
+    if points.geometry.weighting == "equal":
+        return 1
+    return min(max(int(points.users // _USERS_PER_SEGMENT), 1), _MOST_BY_QUOTA)
+
+
 def choose(
-    points: Points,
-    proposed: Array,
-    rng: np.random.Generator,
-    least_users: float = 1,
-    present_k: int = 0,
+    points: Points, proposed: Array, rng: np.random.Generator, least_users: float = 1
 ) -> Choice:
-    many = min(2 * len(proposed) + 24, _MOST_FITTED)
-    centroids = grow(points, proposed[: many // 2], many, rng)
-    centroids = fuzzy_centroids.refine(
-        points, centroids, fuzzy_centroids.SHARP, max_iterations=8
-    ).centroids
-    sequence = list(stages(points, centroids, max(least_users, _LEAST_SHARE * points.users)))
+    many = min(max(2 * len(proposed) + 24, 2 * quota(points)), _MOST_FITTED_AT_FIRST)
+    least_users = max(least_users, _LEAST_SHARE * points.users)
+    finer = sequence = _merges(points, proposed[: many // 2], many, rng, least_users)
+    grouped = _widest_gap(points, sequence)
+    while many <= MAX_SEGMENTS and _may_hide_groups(finer, grouped, many):
+        many = min(2 * many, MAX_SEGMENTS + 32)
+        finer = _merges(points, finer[0].centroids, many, rng, least_users)
+        grouped = _widest_gap(points, finer) or grouped
+    if grouped:
+        return Choice(grouped.centroids, len(grouped.users), gap=True)
+    price = min(PRICE, 1 / len(points.geometry.sizes))  # among very many topics, none is 2%
+    worthwhile = (stage for stage in sequence if stage.loss >= price * stage.cost)
+    k = max(quota(points), next(n for s in worthwhile if (n := len(s.users)) <= MOST_WITHOUT_GAP))
+    return Choice(next(stage for stage in sequence if len(stage.users) <= k).centroids, k, False)
+
+
+def _merges(
+    points: Points, start: Array, many: int, rng: np.random.Generator, least_users: float
+) -> list[Stage]:
+    centroids = grow(points, start, many, rng)
+    fit = fuzzy_centroids.refine(points, centroids, fuzzy_centroids.SHARP, max_iterations=8)
+    return list(stages(points, fit.centroids, least_users))
+
+
+def _may_hide_groups(sequence: list[Stage], grouped: Stage | None, fitted: int) -> bool:
+    """Whether there may be more groups than were fitted.
+
+    There may if a gap needs nearly all of them, or if not even the cheapest merge is trivial.
+    """
+    finest = sequence[0]
+    if len(finest.users) <= 0.75 * fitted:
+        return False
+    if grouped and len(grouped.users) > 0.75 * fitted:
+        return True
+    usual_loss = np.median([stage.loss for stage in sequence[:-1]])
+    usual_spread = np.median(finest.costs * finest.users.sum() / finest.users)
+    return bool(finest.loss > usual_loss / 2 and finest.closest > usual_spread / 8)
+
+
+def _widest_gap(points: Points, sequence: list[Stage]) -> Stage | None:
     gaps = [
-        (gap, stage)
+        (_gap(points, finer, stage, total=sequence[-1].cost), stage)
         for finer, stage in pairwise([None, *sequence[:-1]])
-        if stage is not None
-        and (gap := _gap(points, finer, stage, total=sequence[-1].cost))
-        >= (_GAP_AT_PRESENT_K if len(stage.users) == present_k else _GAP)
+        if stage is not None and len(stage.users) <= MAX_SEGMENTS
     ]
-    if gaps:
-        return Choice(max(gaps, key=lambda pair: pair[0])[1].centroids, gap=True)
-    worthwhile = (s for s in sequence if s.loss >= PRICE * s.cost)
-    return Choice(next(s for s in worthwhile if len(s.users) <= MOST_WITHOUT_GAP).centroids, False)
+    for gap, stage in sorted(gaps, key=lambda pair: -pair[0]):
+        wide_enough = gap >= (_GAP if len(stage.users) <= MOST_WITHOUT_GAP else _WIDE_GAP)
+        if wide_enough and (quota(points) <= len(stage.users) or _are_distinct(points, stage)):
+            return stage
+    return None
+
+
+def _are_distinct(points: Points, stage: Stage) -> bool:
+    """Whether clusters are real groups, and so a reason to have fewer segments than the quota.
+
+    Light and heavy readers show a gap too, but many readers lie on the border between them. So do
+    a few robots beside everyone else, but they leave most of the audience in one broad cluster.
+    """
+    largest = stage.users.argmax()
+    if stage.users[largest] > 0.7 * points.users and stage.costs[largest] > 0.1 * stage.loss:
+        return False
+    which, distance = points.nearest(stage.centroids)
+    apart = points.geometry.between(stage.centroids, stage.centroids)[which[:, 0], which[:, 1]]
+    return points.average(distance[:, 1] - distance[:, 0] < _BORDER * apart) < _MOST_ON_BORDERS
 
 
 def _gap(points: Points, finer: Stage | None, stage: Stage, total: float) -> float:
     """How much harder it is to merge two of these clusters than the two that were merged last."""
-    if finer is None:  # nothing is finer: measure against one level's step
+    if finer is None:  # nothing is finer: measure against their own spread, or a level's step
         step = points.geometry.delta[points.geometry.lowest, 1].mean()
-        return float(stage.closest / step) if stage.cost < 0.1 * total else 0
+        return float(stage.closest / (step if stage.cost < 0.1 * total else stage.cost))
     # Clusters can be far apart while one of them still holds several audiences.
     share, own_cost = stage.users.max() / points.users, stage.costs[stage.users.argmax()]
     if share > 0.7:

@@ -13,6 +13,9 @@ from cordstream.schema.errors import InputError
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
 
 Distance = Literal["energy", "expected"]
+Weighting = Literal["equal", "balanced"]
+
+_SPREAD_FLOOR = 0.05  # of the mean spread, so that a topic with a few readers cannot outweigh all
 
 
 def frequency_centres(frequencies: Array) -> Array:
@@ -28,11 +31,14 @@ class Geometry:
     """The cells of a schema, and δ, the distance between two levels of a topic.
 
     `audience` is everyone's histogram. Topics with `positions = "frequency"` take their spacing
-    from it, and have equal steps without it.
+    from it, and have equal steps without it. So does `balanced` weighting, under which every topic
+    has about the same share of the audience's spread, however few read it.
     """
 
-    def __init__(self, schema: Schema, audience: Array | None = None) -> None:
-        self.schema = schema
+    def __init__(
+        self, schema: Schema, audience: Array | None = None, weighting: Weighting = "equal"
+    ) -> None:
+        self.schema, self.weighting = schema, weighting
         self.sizes = np.array(schema.sizes)
         self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
         self.n_cells = int(self.offsets[-1])
@@ -45,6 +51,18 @@ class Geometry:
             schema.topics, self.lowest, self.split(self.audience), strict=True
         ):
             self.delta[start : start + len(shares), : len(shares)] = _delta(topic, shares)
+        self.weights = np.array([topic.weight for topic in schema.topics], float)
+        if weighting == "balanced":
+            self.weights *= self._balance()
+        self.delta *= self.weights[self.topic_of, None]
+
+    def _balance(self) -> Array:
+        """A factor per topic, against its spread. Together they leave the total spread as it is."""
+        spreads = self.per_topic(self.audience * self.costs(self.audience[None])[0])
+        if spreads.sum() <= 0:
+            return np.ones(len(spreads))
+        factors = 1 / (spreads + _SPREAD_FLOOR * spreads.mean())
+        return np.asarray(factors * spreads.sum() / (factors @ spreads))
 
     def split(self, rows: Array) -> list[Array]:
         """One array per topic."""
@@ -134,7 +152,7 @@ def row_weights(weights: Array | None, rows: int) -> Array:
 def _delta(topic: Topic, shares: Array) -> Array:
     size = len(topic.levels)
     if not topic.ordered:
-        return np.asarray(topic.weight * (1 - np.eye(size)))
+        return np.asarray(1 - np.eye(size))
     positions = np.arange(size, dtype=float)
     if topic.positions == "frequency":
         # Stretched to the length of equal steps, so that spacing does not reweigh the topic.
@@ -142,7 +160,7 @@ def _delta(topic: Topic, shares: Array) -> Array:
         positions = centres * (size - 1) / (centres[-1] - centres[0])
     elif topic.positions != "equal":
         positions = np.array(topic.positions)
-    return np.asarray(topic.weight * np.abs(positions[:, None] - positions))
+    return np.asarray(np.abs(positions[:, None] - positions))
 
 
 @kernel

@@ -61,6 +61,10 @@ class Points:
             spreads[chunk] = self.geometry.spread(self.shares(chunk))
         return spreads
 
+    def under(self, geometry: Geometry) -> "Points":
+        """The same points, with the distances of another geometry of their schema."""
+        return Points(geometry, self.rows, self.counts)
+
     def shares(self, chosen: Array) -> Array:
         """[chosen, cell]: the mean histograms of some points."""
         shares = np.zeros((len(chosen), self.geometry.n_cells))

@@ -170,7 +170,7 @@ def propose(points: Points, neurons: Array) -> Array:
 
 def _cell_weights(points: Points) -> Array:
     geometry = points.geometry
-    return np.repeat([float(topic.weight) for topic in geometry.schema.topics], geometry.sizes)
+    return np.repeat(geometry.weights, geometry.sizes)
 
 
 class _Rows(NamedTuple):

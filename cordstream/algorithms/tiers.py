@@ -6,6 +6,8 @@ each stands at the middle of its share. Everyone belongs to at most two tiers, w
 The paper fuzzifies each topic, and makes tier j the profile with level j everywhere. A sparse
 profile is always nearest the lowest of those, so the default fuzzifies one variable instead: the
 user's *total*, from 0 with every known topic at its lowest level to 1 with all at their highest.
+Levels that were scaled down from many views no longer show how many, so those users rank above all
+the others, in order of their views.
 """
 
 from typing import NamedTuple
@@ -32,31 +34,39 @@ class Tiers(NamedTuple):
     places: Array  # of each of those totals, on the unit interval
     centres: Array  # of each tier, on the unit interval
 
-    def __call__(self, geometry: Geometry, levels: Array) -> TwoTiers:
+    def __call__(
+        self, geometry: Geometry, levels: Array, scaled_from: Array | None = None
+    ) -> TwoTiers:
         """Triangular memberships between neighbouring centres, flat beyond the outer ones."""
         found = TwoTiers(np.full((len(levels), 2), -1, np.int32), np.zeros(len(levels)))
         if len(self.centres):
-            total = totals(geometry, levels)
+            total = totals(geometry, levels, scaled_from)
             places = np.interp(total, self.totals, self.places)
             tiers = np.interp(places, self.centres, np.arange(len(self.centres)))
             _between(np.where(np.isnan(total), np.nan, tiers), *found)
         return found
 
 
-def totals(geometry: Geometry, levels: Array) -> Array:
+def totals(geometry: Geometry, levels: Array, scaled_from: Array | None = None) -> Array:
     """Each profile's total over its known ordered topics; NaN if it has none."""
     ordered = np.array([topic.ordered for topic in geometry.schema.topics])
     heights = geometry.delta[geometry.lowest] * ordered[:, None]  # [topic, level]
     found = np.empty(len(levels))
     _totals(geometry.checked(levels), heights, heights.max(axis=1), found)
+    if scaled_from is not None:
+        found = np.where(scaled_from > 0, 1.0 + scaled_from, found)
     return np.round(found, 9, out=found)  # so that equal sums in another order are equal
 
 
 def fit_tiers(
-    geometry: Geometry, levels: Array, weights: Array | None = None, count: int | None = None
+    geometry: Geometry,
+    levels: Array,
+    weights: Array | None = None,
+    count: int | None = None,
+    scaled_from: Array | None = None,
 ) -> Tiers:
     """Up to `count` tiers of about equal size: by default as many as a typical scale has levels."""
-    found, weights = totals(geometry, levels), row_weights(weights, len(levels))
+    found, weights = totals(geometry, levels, scaled_from), row_weights(weights, len(levels))
     counted = ~np.isnan(found) & (weights > 0)
     if not counted.any():
         return Tiers(np.empty(0), np.empty(0), np.empty(0))

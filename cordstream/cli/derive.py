@@ -17,7 +17,7 @@ def command(options: Options, file: str) -> None:
     from cordstream.wire.lines import profile_lines
 
     profiles = 0
-    with reading(file, options.config) as source:
+    with reading(file, options.config, options.state) as source:
         for batch in source.batches():
             sys.stdout.buffer.write(profile_lines(source.schema, batch))
             profiles += len(batch)

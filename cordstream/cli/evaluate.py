@@ -110,7 +110,7 @@ def _of_file(
 
     stored = cord.schema_ if cord else None
     with (
-        reading(file, options.config, stored, column) as source,
+        reading(file, options.config, options.given_state, stored, column) as source,
         tempfile.TemporaryFile() as spool,
     ):
         if stored and source.schema != stored:
@@ -123,6 +123,7 @@ def _of_file(
                 levels=source.schema,
                 max_entries=options.config.summary.max_entries,
                 min_segment_users=settings.min_segment_users or 1,
+                weighting=settings.weighting or ("balanced" if source.counts_clicks else "equal"),
                 map=settings.map,
                 map_side=settings.map_side,
                 random_state=settings.seed if seed is None else seed,

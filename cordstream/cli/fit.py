@@ -46,8 +46,10 @@ def command(
     configure_logs(config.log)
     if exists(options.state):
         with Reader(options.state) as state:
-            stored = state.schema if state.model or state.census() or state.unfolded() else None
-    with reading(file, config, stored) as source, progress_bar() as progress:
+            stored = (
+                state.schema if state.model or state.folded_users() or state.unfolded() else None
+            )
+    with reading(file, config, options.state, stored) as source, progress_bar() as progress:
         cost = fit(options.state, config, source, progress)
     with Reader(options.state) as state:
         counts = {"accepted": source.accepted, "rejected": source.rejected}

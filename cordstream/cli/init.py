@@ -34,7 +34,7 @@ def command(options: Options, file: str, **given: str | None) -> None:
     config = options.config if options.config_path else parse_config("", os.environ)
     chosen = {key: value for key, value in given.items() if value is not None}
     config = replace(config, schema=None, input=replace(config.input, **chosen))
-    with reading(file, config) as source:
+    with reading(file, config, state=None) as source:
         if config.events and config.events.quantiles is not None:
             for _ in source.batches():  # the edges come from the whole audience
                 pass

@@ -25,7 +25,8 @@ def command(options: Options, user: str, explained: bool) -> None:
                 raise CordstreamError(f"no user {plain(user)} in {options.state}")
             document = msgspec.to_builtins(membership := found.one(0))
             if explained:
-                document["explain"] = explain(state, found.model, found.records["levels"][0])
+                ranks, scaled_from = found.records["levels"][0], found.records["scaled_from"][0]
+                document["explain"] = explain(state, found.model, ranks, scaled_from)
     if options.json:
         print_json(document)
         return

@@ -19,7 +19,7 @@ def command(options: Options, file: str) -> None:
         raise InputError("`produce` needs a [kafka] section in the config")
     configure_logs(config.log)
     with (
-        reading(file, config) as source,
+        reading(file, config, options.state) as source,
         ProfileProducer(config, source.schema) as producer,
         progress_bar() as progress,
     ):

@@ -47,4 +47,4 @@ def _status(options: Options) -> Any:
         from cordstream.views.documents import describe_status
 
         with Reader(options.state) as state, state.snapshot():
-            return msgspec.to_builtins(describe_status(state, state.census(), state.tree()))
+            return msgspec.to_builtins(describe_status(state, state.folded_users(), state.tree()))

@@ -9,6 +9,7 @@ from cordstream.model.settings import ModelSettings, SummarySettings
 from cordstream.profiles.settings import EventSettings, InputSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_PARTITIONS
+from cordstream.schema.memberships import DEFAULT_MIN_WEIGHT
 from cordstream.schema.topics import Level, Positions, Schema, Topic
 from cordstream.schema.units import Duration, Secret
 
@@ -82,6 +83,10 @@ class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
     admin_token: Annotated[Secret | None, Meta(description="For everything.")] = None
     tls_certificate: Annotated[str | None, Meta(description="PEM chain; turns TLS on.")] = None
     tls_key: Annotated[str | None, Meta(description="PEM private key, in PKCS #8.")] = None
+    min_weight: Annotated[
+        float,
+        Meta(ge=0, le=1, description="The least weight at which a second segment counts for ads."),
+    ] = DEFAULT_MIN_WEIGHT
     segtax: Annotated[
         Annotated[int, Meta(ge=1)] | None, Meta(description="Your taxonomy's id, for OpenRTB.")
     ] = None

@@ -56,7 +56,8 @@ def profiles(now_ms: Iterator[int], seed: int = 0) -> Iterator[ProfileBatch]:
         )
         rows, topics = (np.repeat(places, views[views > 0]) for places in np.nonzero(views))
         counter.add(counters, visitors[rows], _events(ids[visitors[rows]], topics, ms))
-        yield ProfileBatch.of(ids[visitors], counter.levels(counters[visitors]), ms)
+        levels, scaled_from = counter.rule.cut(counters["counts"][visitors])
+        yield ProfileBatch.of(ids[visitors], levels, ms, scaled_from=scaled_from)
 
 
 def _events(users: Texts, topics: Array, ms: int) -> Events:

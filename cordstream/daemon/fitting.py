@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from cordstream.clock import Clock
@@ -17,7 +16,8 @@ from cordstream.daemon.sweeper import Sweeper
 from cordstream.metrics import Metrics
 from cordstream.model import catalogue
 from cordstream.model.model import Model
-from cordstream.model.refinement import Refinement, Snapshot
+from cordstream.model.refinement import Refinement
+from cordstream.model.snapshot import Snapshot
 from cordstream.records.keys import SECRET_BYTES
 from cordstream.records.users import Layout
 from cordstream.schema.batch import ProfileBatch
@@ -34,7 +34,7 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
     """Returns the model's cost over every stored user, rather than over a sample."""
     batches = _batches(source, progress)
     first = next(batches)
-    layout = Layout(schema=source.schema, secret=_secret(first, config.model.seed))
+    layout = Layout(schema=source.schema, secret=_secret(first, config.model.seed)).upgraded()
     with locked(folder), open_state(folder, config, 1, layout) as store:
         if source.numbered and (store.users or store.unfolded()):
             raise InputError(
@@ -50,7 +50,7 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
             if blank and not store.model:  # after a fit that failed, the secret is another file's
                 reshape(store, replace(store.layout, secret=layout.secret), {})
             _expire(pipeline)
-            cost = _load(pipeline, chain([first], batches), progress)
+            cost = _load(pipeline, chain([first], batches), source.counts_clicks, progress)
         if store.removals:
             store.scrub()
     return cost
@@ -69,18 +69,19 @@ def _expire(pipeline: Pipeline) -> None:
             Sweeper(pipeline).step()
 
 
-def _load(pipeline: Pipeline, batches: Iterable[ProfileBatch], progress: Progress) -> float:
+def _load(
+    pipeline: Pipeline, batches: Iterable[ProfileBatch], of_clicks: bool, progress: Progress
+) -> float:
     store = pipeline.store
     with Load(store) as load:
         load.add(batches, pipeline.clock.now_ms())
         progress("Summarising", None)
         snapshot = load.summarise(lambda users: pipeline.admit(users)[0])
         progress("Refining", None)
-        model = _refine(pipeline, snapshot)
-        histograms = np.zeros(model.centroids.shape)
-        for done, part in enumerate(load.write(model), 1):
-            histograms += part
-            progress("Labelling", done / store.addresses.shard_count)
+        model = _refine(pipeline, snapshot, of_clicks)
+        for shard in load.write(model):
+            progress("Labelling", (shard + 1) / store.addresses.shard_count)
+    histograms = store.whole_census().histograms
     return float(model.geometry.spread(histograms).sum() / store.users)
 
 
@@ -93,7 +94,7 @@ def _secret(first: ProfileBatch, seed: int) -> bytes:
     return digest.digest()[:SECRET_BYTES]
 
 
-def _refine(pipeline: Pipeline, snapshot: Snapshot) -> Model:
+def _refine(pipeline: Pipeline, snapshot: Snapshot, of_clicks: bool) -> Model:
     store, least = pipeline.store, pipeline.store.facts.least_users
     if snapshot.points.users < least:
         raise InputError(
@@ -102,8 +103,10 @@ def _refine(pipeline: Pipeline, snapshot: Snapshot) -> Model:
     settings = replace(pipeline.config.model, min_segment_users=least)
     now_ms = pipeline.clock.now_ms()
     outcome = Refinement(
-        snapshot, settings, store.checkpoint, store.model, now_ms, forced=True
+        snapshot, settings, store.checkpoint, store.model, now_ms, of_clicks=of_clicks
     ).run()
+    # The number may have come from `--segments`, so a daemon's `auto` is no request to change it.
+    outcome = outcome._replace(checkpoint=replace(outcome.checkpoint, segments=None))
     pipeline.decide(catalogue.refined(store.catalogue, store.model, outcome, {}))
     assert store.model
     return store.model

@@ -11,10 +11,10 @@ from cordstream.daemon.link import Link
 from cordstream.logs import log
 from cordstream.model import catalogue
 from cordstream.model.model import Model
-from cordstream.model.refinement import Outcome, Refinement, Snapshot, difference
+from cordstream.model.refinement import Outcome, Refinement, moved_share
+from cordstream.model.snapshot import Snapshot
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.limits import MAX_SEGMENTS
-from cordstream.store.facts import by_segment
 from cordstream.views.documents import describe_model
 
 _SETTLE_S = 2  # an answer waits this long for the counts to follow a new model
@@ -52,7 +52,7 @@ class Governor:
             snapshot = yield from self._link.gather(forced)
             awaited = 0 if forced else self._store.catalogue.awaited_users
             if snapshot.points.users >= max(self._store.facts.least_users, awaited):
-                self._record((yield from self._compute(snapshot, forced, picked)))
+                self._record((yield from self._compute(snapshot, picked)))
         finally:
             self._refine_at = self._clock.steady() + self._settings.refine_every
         return (yield from self._answer(wait=forced))
@@ -62,7 +62,7 @@ class Governor:
         snapshot = yield from self._link.gather(False)
         if not snapshot.points.users:
             raise RequestError(409, "there are no users")
-        outcome = yield from self._compute(snapshot, True, picked)
+        outcome = yield from self._compute(snapshot, picked)
         return self._comparison(snapshot, last, outcome.model)
 
     def _compare(self, version: int) -> Job:
@@ -87,7 +87,7 @@ class Governor:
         yield from ()
         return {"id": segment, "name": self._store.catalogue.name(self._model(), segment)}
 
-    def _compute(self, snapshot: Snapshot, forced: bool, picked: Array | None) -> Job:
+    def _compute(self, snapshot: Snapshot, picked: Array | None) -> Job:
         store, started = self._store, self._clock.steady()
         refinement = Refinement(
             snapshot,
@@ -95,8 +95,8 @@ class Governor:
             store.checkpoint,
             store.model,
             self._clock.now_ms(),
-            forced,
             picked,
+            of_clicks=bool(store.layout.counters),
         )
         future = self._executor.submit(refinement.run)
         while not future.done():
@@ -110,7 +110,7 @@ class Governor:
 
     def _record(self, outcome: Outcome) -> None:
         store = self._store
-        users = dict(by_segment(store.whole_census()))
+        users = store.whole_census().sizes()
         self._pipeline.decide(catalogue.refined(store.catalogue, store.model, outcome, users))
         self._pipeline.metrics.refinements.labels(outcome.verdict).inc()
         if model := outcome.model:
@@ -122,8 +122,6 @@ class Governor:
                 cost=round(model.cost, 4),
                 changes=", ".join(changes) or None,
             )
-        elif outcome.verdict in ("collapsed", "worse"):
-            log.warning("model withheld", because=outcome.verdict)
 
     def _answer(self, wait: bool = True) -> Job:
         deadline, store = self._clock.steady() + _SETTLE_S, self._store
@@ -152,9 +150,9 @@ class Governor:
         return neurons[cells]
 
     def _comparison(self, snapshot: Snapshot, last: Model, other: Model) -> dict[str, Any]:
-        points = snapshot.points
-        moved = difference(points, last, other)[0] if points.users else 0
-        return describe_model(other, self._store.catalogue) | {
+        points = snapshot.sharpest()
+        moved = moved_share(points, last, other) if points.users else 0
+        return describe_model(other, self._store.catalogue, self._store.facts.min_weight) | {
             "moved_share": round(moved, 4),
             "moved_users": round(moved * points.users),
             "added": [segment for segment in other.ids if segment not in last.ids],

@@ -103,7 +103,7 @@ class Node:
     def _report(self) -> tuple[Status, Callable[[], Lag]]:
         """The status and the way to its lag, as of one moment, for other threads to read."""
         store, link = self.store, self.link
-        status = describe_status(store, store.counts, store.summary.tree)
+        status = describe_status(store, store.users, store.summary.tree)
         status.role, status.kafka, status.leader = link.role, link.kafka, link.leads
         status.ready, status.waiting_for = (
             not link.waiting_for,

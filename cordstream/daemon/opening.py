@@ -8,16 +8,20 @@ from msgspec.structs import replace
 from cordstream.config import Config
 from cordstream.logs import log
 from cordstream.profiles.settings import EventSettings
-from cordstream.records.topic_change import PER_TOPIC_COUNTER
+from cordstream.records.upgrade import PER_TOPIC_COUNTER
 from cordstream.records.users import Layout
 from cordstream.schema.errors import InputError
 from cordstream.store.database import closing_on_failure, exists
-from cordstream.store.reshaping import is_blank, reshape
+from cordstream.store.reshaping import is_blank, open_writer, reshape
 from cordstream.store.writer import Writer, new_layout
 
 
 def renames(config: Config) -> dict[str, str]:
     return config.schema.renames() if config.schema else {}
+
+
+def event_settings(config: Config, store: Writer) -> EventSettings:
+    return (config.events or EventSettings()).inheriting(store.notes.max_views)
 
 
 def require_schema(folder: Path, config: Config) -> None:
@@ -34,7 +38,7 @@ def open_state(
     """The caller holds the lock. `wanted` stands in for a layout made from the config."""
     if wanted is None and config.schema:
         wanted = new_layout(config.schema.build())
-    store = Writer(folder, wanted, config.summary)
+    store = open_writer(folder, wanted, config.summary)
     with closing_on_failure(store.connection), store.transaction():
         layout = _with_counters(
             replace(store.layout, schema=(wanted or store.layout).schema), config
@@ -49,6 +53,11 @@ def open_state(
         facts.expire_after = expire_after and float(expire_after)
         facts.lease_ms = None
         facts.least_users = config.model.min_segment_users or least_users
+        max_views = event_settings(config, store).max_views
+        if (facts.min_weight, store.notes.max_views) != (config.http.min_weight, max_views):
+            facts.min_weight, store.notes.max_views = config.http.min_weight, max_views
+            if store.model:
+                store.start_sweep()
     return store
 
 

@@ -21,7 +21,7 @@ from cordstream.logs import Throttled
 from cordstream.metrics import Metrics
 from cordstream.model.catalogue import Decision
 from cordstream.model.model import score
-from cordstream.model.refinement import SAMPLE_USERS, Snapshot
+from cordstream.model.snapshot import SAMPLE_USERS, Snapshot
 from cordstream.records.freshness import Freshness, Verdict
 from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE, ProfileBatch
@@ -70,7 +70,7 @@ class Pipeline:
     def prepare(self, users: Users) -> Step:
         """The step for arriving records: those that take effect, with their memberships."""
         users, outcomes = self.admit(users)
-        users.set_published(score(self.store.model, users.levels).rows)
+        users.set_published(score(self.store.model, users.levels, users.scaled_from).rows)
         return Step(users, outcomes=outcomes)
 
     def admit(self, users: Users) -> tuple[Users, Counter[str]]:

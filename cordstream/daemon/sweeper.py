@@ -4,8 +4,11 @@ from collections import Counter
 
 import numpy as np
 
+from cordstream.compiled import Array
+from cordstream.daemon.opening import event_settings
 from cordstream.daemon.pipeline import Pipeline, Step
 from cordstream.model.model import score
+from cordstream.profiles.edges import LevelRule
 from cordstream.records.upkeep import expired, moved
 from cordstream.records.users import EXPIRED, Users
 from cordstream.schema.batch import PROFILE
@@ -44,18 +47,28 @@ class Sweeper:
                 sweep.everyone = store.notes.unlogged = False
         return len(step.users or ())
 
+    def _level_again(self, users: Users) -> Array | bool:
+        """The rule for levels may have changed since a user's last click."""
+        config, store = self._pipeline.config, self._store
+        if not (config.kafka and config.kafka.events):
+            return False
+        from cordstream.records.clicks import level_again  # it loads pyarrow
+
+        return level_again(LevelRule.of(event_settings(config, store), store.schema), users.records)
+
     def _changes(self, users: Users, everyone: bool) -> Step:
         store, config, now_ms = self._store, self._pipeline.config, self._pipeline.clock.now_ms()
-        records, scored = users.records, score(store.model, users.levels).rows
+        records, relevelled = users.records, self._level_again(users)
+        scored = score(store.model, users.levels, users.scaled_from).rows
         gone = expired(
             records, now_ms, None if store.facts.expiry_paused else store.facts.expire_after
         )
         # Stamped while the clock was ahead: such a user would never expire.
         misdated = records["received"] > now_ms // 1000 + 3600
         profiles = records["kind"] == PROFILE
-        changed = (
-            gone | misdated | moved(records["published"], scored, config.model.weight_tolerance)
-        )
+        tolerance, min_weight = config.model.weight_tolerance, store.facts.min_weight
+        changed = moved(records["published"], scored, tolerance, min_weight)
+        changed |= gone | misdated | relevelled
         users.set_published(scored)
         records["received"][misdated] = now_ms // 1000
         records["kind"][gone & profiles] = EXPIRED

@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from cordstream.algorithms.geometry import Weighting
 from cordstream.algorithms.knockout import printed_core
 from cordstream.algorithms.ncsom import SIDE, side_of
-from cordstream.algorithms.points import Points
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.estimators.base import (
@@ -24,10 +24,12 @@ from cordstream.estimators.base import (
 )
 from cordstream.estimators.evaluation import Evaluation, evaluate
 from cordstream.estimators.indices import Classes
-from cordstream.estimators.summary import Entries, Sample, Summary, users_in
+from cordstream.estimators.summary import Entries, Reservoir, Summary, users_in
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
-from cordstream.model.refinement import SAMPLE_USERS, Checkpoint, Refinement, Snapshot
+from cordstream.model.refinement import Refinement
 from cordstream.model.settings import ModelSettings
+from cordstream.model.snapshot import SAMPLE_USERS, Sample, Snapshot
 from cordstream.schema.errors import InputError, shorten
 
 
@@ -50,6 +52,7 @@ class Cord(CentroidEstimator):
     map: Literal["ncsom", "rtc"] = "ncsom"
     map_side: Side = SIDE
     random_state: Any = None
+    weighting: Weighting = "equal"
 
     def _fit(self, levels: Array, weights: Array | None) -> None:
         self._open(users_in(levels, weights))
@@ -57,7 +60,7 @@ class Cord(CentroidEstimator):
         self._refine(None, Checkpoint())
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add new users and refine. As in the daemon, a model that would hardly change stays."""
+        """Add new users and refine. As in the daemon, the model stays unless a change pays."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         levels, weights = self._next(X, sample_weight)
@@ -104,7 +107,7 @@ class Cord(CentroidEstimator):
             model, checkpoint, tree = reader.model, reader.checkpoint, reader.tree()
             if model is None:
                 raise InputError(f"{state} has no model yet")
-            cord = cls(levels=model.schema, max_entries=tree.capacity)
+            cord = cls(levels=model.schema, max_entries=tree.capacity, weighting=model.weighting)
             cord.set_params(map=checkpoint.map, map_side=side_of(checkpoint.neurons) or SIDE)
             cord.set_params(**parameters)
             cord._check_parameters()
@@ -113,7 +116,7 @@ class Cord(CentroidEstimator):
             cord.summary_.tree = tree
             for users in reader.scan():
                 cord.sample_.add(users.levels)
-        cord._show(model, checkpoint, tree.points())
+        cord._show(model, checkpoint, Snapshot(tree.points(), cord._sample()))
         return cord
 
     def seed_state(self, state: str | PathLike[str]) -> None:
@@ -127,7 +130,7 @@ class Cord(CentroidEstimator):
         self.seed_ = seed_of(self.random_state)
         self.summary_ = Summary(self.schema_, self.max_entries, expected_users=expected_users)
         rng = np.random.default_rng(self.seed_)
-        self.sample_ = Sample.empty(SAMPLE_USERS, len(self.schema_), rng)
+        self.sample_ = Reservoir.empty(SAMPLE_USERS, len(self.schema_), rng)
 
     def _absorb(self, levels: Array, weights: Array | None) -> None:
         self.summary_.absorb(levels, weights)
@@ -137,19 +140,23 @@ class Cord(CentroidEstimator):
         settings = ModelSettings(
             segments=self.n_segments,
             min_segment_users=self.min_segment_users,
+            weighting=self.weighting,
             map=self.map,
             map_side=self.map_side,
             seed=self.seed_,
         )
-        snapshot = Snapshot(self.summary_.points(), self.sample_.rows, self.sample_.weights)
-        outcome = Refinement(snapshot, settings, checkpoint, last, wall_ms(), forced=True).run()
+        snapshot = Snapshot(self.summary_.points(), self._sample())
+        outcome = Refinement(snapshot, settings, checkpoint, last, wall_ms()).run()
         model = outcome.model or last
         assert model
-        self._show(model, outcome.checkpoint, snapshot.points)
+        self._show(model, outcome.checkpoint, snapshot)
 
-    def _show(self, model: Model, checkpoint: Checkpoint, points: Points) -> None:
+    def _sample(self) -> Sample:
+        return Sample(self.sample_.rows, weights=self.sample_.weights)
+
+    def _show(self, model: Model, checkpoint: Checkpoint, snapshot: Snapshot) -> None:
         self.model_, self.checkpoint_ = model, checkpoint
         self.centroids_, self.n_segments_ = model.centroids, len(model.ids)
         self.segment_ids_, self.segment_names_ = np.array(model.ids), list(model.names)
-        self.counts_ = points.users_near(model.centroids)
+        self.counts_ = snapshot.sharpest().under(model.geometry).users_near(model.centroids)
         self.cost_, self.geometry_ = checkpoint.cost, model.geometry

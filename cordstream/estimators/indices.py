@@ -10,7 +10,7 @@ from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.ncsom import grid_offsets, side_of
 from cordstream.algorithms.nearest import ProfileScorer
 from cordstream.compiled import Array
-from cordstream.estimators.summary import Sample
+from cordstream.estimators.summary import Reservoir
 from cordstream.schema.errors import InputError
 
 PAIRED_USERS = 2000  # the sample on which every pair is compared
@@ -68,7 +68,7 @@ class Tally:
         self._crossed = np.zeros((k, 0))  # [segment, class]
         self._map = None if neurons is None else MapErrors(geometry, neurons)
         width = len(geometry.sizes) + 1  # the levels, then the segment
-        self._sample = Sample.empty(PAIRED_USERS, width, np.random.default_rng(0))
+        self._sample = Reservoir.empty(PAIRED_USERS, width, np.random.default_rng(0))
 
     def add(self, levels: Array, segments: Array, classes: Array | None = None) -> None:
         """Segment -1 leaves a user out, and class -1 is a user with no label."""

@@ -85,7 +85,7 @@ def as_users(points: Points, rows: int) -> Points:
 
 
 @dataclass
-class Sample:
+class Reservoir:
     """A bounded sample of weighted rows, by priority sampling. It is exact until it overflows."""
 
     size: int

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Change, Model
-from cordstream.model.refinement import Checkpoint, Outcome
+from cordstream.model.refinement import Outcome, next_version
+from cordstream.model.segment_ids import remember
 from cordstream.schema.errors import InputError, RequestError
 from cordstream.schema.limits import MAX_NAME_CHARS
 from cordstream.schema.topics import Schema
@@ -83,18 +85,19 @@ def renamed(catalogue: Catalogue, model: Model, segment: int, name: str | None) 
 
 def pinned(catalogue: Catalogue, last: Model, wanted: Model, now_ms: int) -> Decision:
     """Hold on to a model. An older one returns under a new version, so versions only rise."""
-    checkpoint = replace(catalogue.checkpoint, control="pinned", centroids=wanted.centroids)
-    after = replace(catalogue, checkpoint=checkpoint)
+    checkpoint = replace(catalogue.checkpoint, control="pinned")
     if wanted.version == last.version:
-        return Decision(after)
+        return Decision(replace(catalogue, checkpoint=checkpoint))
     changes = [Change("return", segment) for segment in wanted.ids if segment not in last.ids]
     changes += [Change("retirement", segment) for segment in last.ids if segment not in wanted.ids]
-    model = replace(wanted, version=last.version + 1, created_ms=now_ms, changes=changes)
-    return _adopt(after, last, model)
+    version = next_version(checkpoint, last)
+    model = replace(wanted, version=version, created_ms=now_ms, changes=changes)
+    checkpoint = replace(checkpoint, known=remember(remember(checkpoint.known, last), model))
+    return _adopt(replace(catalogue, checkpoint=checkpoint), last, model)
 
 
 def unpinned(catalogue: Catalogue) -> Decision:
-    checkpoint = replace(catalogue.checkpoint, control="automatic", cold_cost=0)
+    checkpoint = replace(catalogue.checkpoint, control="automatic", baseline=None, cold_cost=0)
     return Decision(replace(catalogue, checkpoint=checkpoint))
 
 
@@ -102,8 +105,36 @@ def seeded(model: Model, checkpoint: Checkpoint) -> Decision:
     """The catalogue of a state whose first model was fitted elsewhere."""
     births = replace(model, changes=[Change("birth", segment) for segment in model.ids])
     awaited = min(sum(model.users), _USERS_PER_SEEDED_SEGMENT * len(model.ids))
+    checkpoint = replace(checkpoint, segments=None)
     first = Catalogue(serial=1, checkpoint=checkpoint, verdict="published", awaited_users=awaited)
     return _adopt(first, None, births)
+
+
+def succeeding(restored: Catalogue, replaced: Catalogue) -> Catalogue:
+    """A backup's catalogue, with what it must know of the ids and versions given out since."""
+    old, new = restored.checkpoint, replaced.checkpoint
+    held = {segment.id for segment in old.known}
+    later = [s for s in new.known if s.id not in held and replaced.schema == restored.schema]
+    checkpoint = replace(
+        old,
+        next_id=max(old.next_id, new.next_id),
+        used_version=max(old.used_version, new.used_version, replaced.version),
+        known=later + old.known,
+    )
+    return replace(restored, checkpoint=checkpoint, names=replaced.names | restored.names)
+
+
+def skipping_ahead(restored: Catalogue, now_ms: int) -> Catalogue:
+    """For when nothing says which ids and versions were given out since the backup.
+
+    Both skip 1,000, and one more for each second since, which no daemon could have used up.
+    """
+    old = restored.checkpoint
+    skip = 1000 + (max(now_ms - old.refined_ms, 0) // 1000 if old.refined_ms else 0)
+    used_version = max(old.used_version, restored.version) + skip
+    return replace(
+        restored, checkpoint=replace(old, next_id=old.next_id + skip, used_version=used_version)
+    )
 
 
 def _adopt(catalogue: Catalogue, last: Model | None, model: Model) -> Decision:

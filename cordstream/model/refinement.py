@@ -1,59 +1,34 @@
-"""One refinement: from a snapshot of the summary to a checkpoint and, perhaps, a new model."""
+"""One refinement: from a snapshot of the users to a checkpoint and, perhaps, a new model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Literal, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from cordstream.algorithms import ncsom, rtc
-from cordstream.algorithms.fuzzy_centroids import Fit
-from cordstream.algorithms.knockout import CoreJudge, fit_cores
-from cordstream.algorithms.nearest import ProfileScorer
+from cordstream.algorithms.geometry import Geometry, Weighting
 from cordstream.algorithms.points import Points
-from cordstream.algorithms.tiers import fit_tiers
 from cordstream.compiled import Array
-from cordstream.model.model import Model
-from cordstream.model.naming import name_segments
+from cordstream.model.building import build_model, sample_cost
+from cordstream.model.checkpoint import Baseline, Checkpoint
+from cordstream.model.draft import Draft
+from cordstream.model.model import Change, Model
+from cordstream.model.picks import grow_picks, tethered
+from cordstream.model.revision import Revision
 from cordstream.model.search import Search
-from cordstream.model.segment_ids import identify
+from cordstream.model.segment_ids import Succession, first_ids, remember
 from cordstream.model.settings import ModelSettings
+from cordstream.model.snapshot import Snapshot
 
-SAMPLE_USERS = 20_000
 MAPS: dict[str, ModuleType] = {"ncsom": ncsom, "rtc": rtc}
-_COST_DRIFT = 0.03  # since the last cold start; beyond it another is tried
-_HARDLY_MOVED, _HARDLY_REWEIGHED = 0.01, 0.01  # share of first segments; mean change of weight
-_HARDLY_SAVED = 0.005  # users on a border change sides by chance, and that saves next to nothing
-_CLEARLY_WORSE = 1.02
+_NEWS = 0.002  # the share of users by which some topic's histogram must have changed
+_DRIFT = 0.03  # of the cost
+_LEAP = 1.25  # a cost that rises by this factor at once means another audience
 
-Verdict = Literal["published", "unchanged", "waiting", "pinned", "collapsed", "worse"]
-
-
-class Snapshot(NamedTuple):
-    points: Points
-    sample: Array  # ranks of users drawn at random, for what histograms cannot tell
-    sample_weights: Array | None = None
-
-
-class Checkpoint(msgspec.Struct, frozen=True, kw_only=True, eq=False):
-    """What one refinement leaves for the next. Empty arrays mean a cold start."""
-
-    centroids: Array = msgspec.field(default_factory=lambda: np.empty((0, 0)))
-    neurons: Array = msgspec.field(default_factory=lambda: np.empty((0, 0)))
-    neuron_users: Array = msgspec.field(default_factory=lambda: np.empty(0))
-    map: str = "ncsom"
-    # `picked`: an analyst chose the centroids, which follow the data. `pinned`: nothing moves.
-    control: Literal["automatic", "picked", "pinned"] = "automatic"
-    refinements: int = 0
-    refined_ms: int = 0
-    next_id: int = 1
-    cold_users: float = 0  # at the last cold start
-    cold_cost: float = 0
-    wants_more: bool | None = None  # the direction of a change of k that awaits confirming
-    cost: float = 0  # of the served model, on the latest sample
-    churn: float = 0  # the share of users whose first segment the latest candidate would change
+Verdict = Literal["published", "unchanged", "pinned"]
 
 
 class Outcome(NamedTuple):
@@ -66,7 +41,8 @@ class Outcome(NamedTuple):
 class Refinement:
     """All that a refinement reads, so that `run` is safe on any thread.
 
-    `forced` skips the wait that confirms a change of k. `picked` are an analyst's centroids.
+    `picked` are the neurons of the map cells that an analyst chose. `of_clicks` decides the
+    weighting of a first model, unless the settings do.
     """
 
     snapshot: Snapshot
@@ -74,141 +50,201 @@ class Refinement:
     checkpoint: Checkpoint
     last: Model | None
     now_ms: int
-    forced: bool = False
     picked: Array | None = None
+    of_clicks: bool = False
 
     def run(self) -> Outcome:
-        before, points = self.checkpoint, self.snapshot.points
-        rng = np.random.default_rng([self.settings.seed, before.refinements])
-        after = self._with_map(rng)
-        if self.last:
-            after = replace(after, cost=self._sample_cost(self.last.centroids))
-        if before.control == "pinned" and self.picked is None:
-            return Outcome(after, "pinned", None)
-
-        method = MAPS[self.settings.map]
-        least = self.settings.min_segment_users or 1
-        search = Search(points, rng, least, lambda: method.propose(points, after.neurons))
-        if self.picked is not None:
-            return self._publish(search.settle(self.picked), replace(after, control="picked"))
-        warm = search.settle(before.centroids) if before.centroids.size else None
-        regrown = not before.cold_users / 2 < points.users < before.cold_users * 2
-        restless = (
-            regrown or not warm or abs(warm.cost - before.cold_cost) > _COST_DRIFT * warm.cost
+        last, before = self.last, self.checkpoint
+        after = replace(
+            self._with_map(), refinements=before.refinements + 1, refined_ms=self.now_ms, churn=0
         )
-        if before.control == "picked" and warm:
-            fit = warm
-        elif self.settings.segments != "auto":
-            fit = search.fixed(self.settings.segments, warm, restless)
-        else:
-            fit = search.automatic(before.centroids, warm, restless)
-            if warm and len(fit.centroids) != len(warm.centroids) and not (self.forced or regrown):
-                wants_more = len(fit.centroids) > len(warm.centroids)
-                if wants_more != before.wants_more:
-                    return Outcome(replace(after, wants_more=wants_more), "waiting", None)
-        if restless:
-            after = replace(after, cold_users=points.users, cold_cost=fit.cost)
-        return self._judge(fit, after)
+        if last is None:
+            return self._publish(*self._cold_start(after))
+        after = replace(
+            after, cost=sample_cost(last.geometry, last.centroids, self.snapshot.sample)
+        )
+        if self._has_news:
+            after = replace(after, baseline=self._baseline(self._served))
+        if self.picked is not None:
+            shelved = last.centroids if last.picks is None else before.shelved
+            after = replace(after, control="picked", shelved=shelved)
+            draft, picks = self._viable_picks(*grow_picks(self._served.points, self.picked))
+            return self._publish(draft, after, picks)
+        if before.control == "pinned":
+            return Outcome(after, "pinned", None)
+        if before.control == "picked" and last.picks is not None:
+            return self._publish_if_changed(*self._follow_picks(after, last.picks))
+        if before.control == "picked":  # format 1 did not keep the picks
+            return self._publish_if_changed(*self._follow_picks(after, last.centroids))
+        return self._publish_if_changed(*self._revise(after, last), None)
 
-    def _with_map(self, rng: np.random.Generator) -> Checkpoint:
-        before, points, settings = self.checkpoint, self.snapshot.points, self.settings
-        method = MAPS[settings.map]
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, self.checkpoint.refinements])
+
+    @property
+    def _least_users(self) -> int:
+        return self.settings.min_segment_users or 1
+
+    @cached_property
+    def _points(self) -> Points:
+        """The users, under the distances that today's audience gives."""
+        default: Weighting = "balanced" if self.of_clicks else "equal"
+        weighting = self.settings.weighting or (self.last.weighting if self.last else default)
+        summary = self.snapshot.points
+        geometry = Geometry(summary.geometry.schema, summary.histogram, weighting)
+        return self.snapshot._replace(points=summary.under(geometry)).sharpest()
+
+    @cached_property
+    def _served(self) -> Draft:
+        """The model in use, on today's users."""
+        assert self.last
+        return Draft(self._points.under(self.last.geometry), self.last.centroids)
+
+    @cached_property
+    def _succession(self) -> Succession:
+        assert self.last
+        known = remember(self.checkpoint.known, self.last)
+        return Succession(self.last, self._served, known, self.checkpoint.next_id)
+
+    @cached_property
+    def _revision(self) -> Revision:
+        return Revision(self._succession.moved, self._points.geometry, self._least_users, self._rng)
+
+    def _baseline(self, draft: Draft) -> Baseline:
+        return Baseline(self.snapshot.points.histogram, draft.distance)
+
+    @cached_property
+    def _has_news(self) -> bool:
+        """Whether the users have changed enough to look again. Else a lucky draw would win."""
+        baseline, points = self.checkpoint.baseline, self.snapshot.points
+        if self.last is None or baseline is None:
+            return True
+        changed = points.geometry.per_topic(np.abs(points.histogram - baseline.histogram)).max()
+        return changed > _NEWS * points.users or _drifted(baseline.distance, self._served.distance)
+
+    def _with_map(self) -> Checkpoint:
+        before, settings = self.checkpoint, self.settings
         fits = len(before.neurons) == settings.map_side**2 and before.map == settings.map
+        if fits and not self._has_news:
+            return before
+        geometry = (self.last or self._points).geometry
+        points, method = self.snapshot.points.under(geometry), MAPS[settings.map]
         # A map of far fewer users would keep their shape for ever.
-        if fits and points.users < 2 * before.cold_users:
+        if fits and points.users < 2 * (before.map_users or before.cold_users):
             neurons = method.resume(points, before.neurons)
         else:
-            neurons = method.train(points, settings.map_side, rng)
-        return replace(
-            before,
-            neurons=neurons,
-            neuron_users=points.users_near(neurons),
-            map=settings.map,
-            refinements=before.refinements + 1,
-            refined_ms=self.now_ms,
-            wants_more=None,
-            churn=0,
+            neurons = method.train(points, settings.map_side, self._rng)
+            before = replace(before, map=settings.map, map_users=points.users)
+        return replace(before, neurons=neurons, neuron_users=points.users_near(neurons))
+
+    def _cold_start(self, after: Checkpoint) -> tuple[Draft, Checkpoint]:
+        points, segments = self._points, self.settings.segments
+        proposed = MAPS[after.map].propose(points, after.neurons)
+        draft, gap = Search(points, self._rng, self._least_users).run(segments, proposed)
+        cost = points.cost(draft.labels)
+        return draft, replace(
+            after, segments=segments, cold_users=points.users, cold_cost=cost, gap=gap
         )
 
-    def _judge(self, fit: Fit, after: Checkpoint) -> Outcome:
-        if self.last is None:
-            return self._publish(fit, after)
-        points = self.snapshot.points
-        if objection := object_to(points, fit, self.last):
-            return Outcome(replace(after, centroids=self.last.centroids), objection, None)
-        outcome = self._publish(fit, after)
-        assert outcome.model
-        moved, reweighed = difference(points, self.last, outcome.model)
-        saves = fit.cost < (1 - _HARDLY_SAVED) * points.cost_of(self.last.centroids)
-        alike = reweighed < _HARDLY_REWEIGHED and (moved < _HARDLY_MOVED or not saves)
-        if alike and not outcome.model.changes and not self._outdated(self.last):
-            return Outcome(replace(after, centroids=fit.centroids, churn=moved), "unchanged", None)
-        return outcome._replace(checkpoint=replace(outcome.checkpoint, churn=moved))
+    def _revise(self, after: Checkpoint, last: Model) -> tuple[Draft, Checkpoint]:
+        segments, draft = self.settings.segments, self._served
+        asked = after.segments not in (None, segments) or (
+            after.segments is None and segments not in ("auto", len(draft))
+        )
+        if last.weighting != self._points.geometry.weighting or (asked and segments == "auto"):
+            return self._cold_start(after)
+        if last.picks is not None:  # they have been unpinned
+            if after.shelved is None:
+                return self._cold_start(after)
+            draft = Draft(draft.points, after.shelved)
+        after, kept = replace(after, segments=segments), draft.without_small(self._least_users)
+        if self._has_news or asked:
+            return self._improve(kept, after, asked)
+        return (draft if kept is draft else self._revision.recentred(kept, _members)), after
 
-    def _outdated(self, last: Model) -> bool:
-        """Whether a model must go even though its successor is much the same."""
-        if last.publishes_tiers != self.settings.publish_tiers:
-            return True
-        users = self.snapshot.points.users_near(last.centroids)
-        return bool(users.min() < (self.settings.min_segment_users or 1))
+    def _improve(self, draft: Draft, after: Checkpoint, asked: bool) -> tuple[Draft, Checkpoint]:
+        revision, points, segments = self._revision, self._points, self.settings.segments
+        if segments != "auto":
+            draft = revision.resized(draft, segments)
+        draft = revision.with_new_audiences(draft, fixed=segments != "auto", gap=after.gap)
+        draft = revision.recentred(draft, _members)
+        cost = points.cost(draft.labels)
+        transformed = (
+            asked
+            or not after.cold_users / 2 < points.users < after.cold_users * 2
+            or cost > _LEAP * after.cold_cost > 0
+        )
+        if transformed or _drifted(after.cold_cost, cost):
+            fresh, after = self._cold_start(after)
+            if revision.prefers(fresh, draft, transformed, after.gap):
+                return fresh, after
+            after = replace(after, cold_cost=cost)
+        if segments == "auto" and not after.gap:
+            draft = revision.toward_quota(draft)
+        return draft, after
 
-    def _publish(self, fit: Fit, after: Checkpoint) -> Outcome:
-        model = self._model(fit.centroids)
-        next_id = max(after.next_id, model.ids[-1] + 1)
-        after = replace(after, centroids=model.centroids, next_id=next_id, cost=model.cost)
+    def _follow_picks(self, after: Checkpoint, picks: Array) -> tuple[Draft, Checkpoint, Array]:
+        draft, picks = self._viable_picks(self._served, picks)
+        if self._has_news:
+            draft = self._revision.recentred(draft, lambda each: tethered(each, picks))
+        return draft, after, picks
+
+    def _viable_picks(self, draft: Draft, picks: Array) -> tuple[Draft, Array]:
+        kept = draft.without_small(self._least_users)
+        rows = [(draft.centroids == centroid).all(axis=1).argmax() for centroid in kept.centroids]
+        return kept, picks[rows]
+
+    def _publish_if_changed(self, draft: Draft, after: Checkpoint, picks: Array | None) -> Outcome:
+        assert self.last
+        if draft is self._served and self.last.publishes_tiers == self.settings.publish_tiers:
+            return Outcome(after, "unchanged", None)
+        return self._publish(draft, after, picks)
+
+    def _publish(self, draft: Draft, after: Checkpoint, picks: Array | None = None) -> Outcome:
+        if self.last:
+            ids, known = self._succession.ids(draft), self._succession.known
+            changes, churn = self._succession.changes(draft, ids), self._succession.moved(draft)
+        else:
+            ids, known, churn = first_ids(draft, after.next_id), after.known, 0
+            changes = [Change("birth", segment) for segment in sorted(ids)]
+        model = build_model(
+            draft,
+            ids,
+            self.snapshot.sample,
+            version=next_version(after, self.last),
+            created_ms=self.now_ms,
+            changes=changes,
+            picks=picks,
+            publishes_tiers=self.settings.publish_tiers,
+        )
+        after = replace(
+            after,
+            baseline=self._baseline(draft),
+            known=remember(known, model),
+            next_id=max(after.next_id, model.ids[-1] + 1),
+            cost=model.cost,
+            churn=churn,
+        )
         return Outcome(after, "published", model)
 
-    def _model(self, centroids: Array) -> Model:
-        points, sample, weights = self.snapshot
-        ids, changes = identify(points, centroids, self.last, self.checkpoint.next_id)
-        centroids, k = centroids[np.argsort(ids)], len(ids)
-        labels = ProfileScorer(points.geometry, centroids)(sample).which[:, 0]
-        cores = fit_cores(sample, labels, k, weights)
-        mass = (labels >= 0) * (1.0 if weights is None else weights)
-        core = np.bincount(labels % k, mass * CoreJudge(cores)(sample, labels), k)
-        sampled = np.bincount(labels % k, mass, k)
-        return Model(
-            version=self.last.version + 1 if self.last else 1,
-            created_ms=self.now_ms,
-            schema=points.geometry.schema,
-            audience=points.histogram,
-            ids=sorted(ids),
-            names=name_segments(points.geometry, centroids),
-            centroids=centroids,
-            users=np.rint(points.users_near(centroids)).astype(int).tolist(),
-            core_shares=np.divide(core, sampled, np.ones(k), where=sampled > 0).tolist(),
-            cost=self._sample_cost(centroids),
-            cores=cores,
-            tiers=fit_tiers(points.geometry, sample, weights),
-            publishes_tiers=self.settings.publish_tiers,
-            changes=changes,
-        )
 
-    def _sample_cost(self, centroids: Array) -> float:
-        (points, sample, weights), k = self.snapshot, len(centroids)
-        labels = ProfileScorer(points.geometry, centroids)(sample).which[:, 0]
-        spread = points.geometry.spread(points.geometry.histograms(sample, labels, k, weights))
-        return float(spread.sum() / max(len(sample) if weights is None else weights.sum(), 1e-12))
+def next_version(checkpoint: Checkpoint, last: Model | None) -> int:
+    return max(checkpoint.used_version, last.version if last else 0) + 1
 
 
-def object_to(points: Points, fit: Fit, last: Model) -> Literal["collapsed", "worse"] | None:
-    """Why a fit must not replace the model in use, if it must not."""
-    if not np.isfinite(fit.centroids).all():
-        return "collapsed"
-    if len(fit.centroids) < len(last.ids):
-        return None  # fewer segments cost more; whatever removed them has weighed that
-    largest_now, largest_before = (
-        points.users_near(each.centroids).max() / points.users for each in (fit, last)
+def moved_share(points: Points, old: Model, new: Model) -> float:
+    """The share of users whose first segment differs."""
+    before, after = (
+        np.take(model.ids, points.under(model.geometry).labels(model.centroids))
+        for model in (old, new)
     )
-    worse = fit.cost / max(points.cost_of(last.centroids), 1e-9)
-    if largest_now > 0.95 and largest_before < 0.8 and worse > 1:
-        return "collapsed"
-    return "worse" if worse > _CLEARLY_WORSE else None
+    return points.average(before != after)
 
 
-def difference(points: Points, old: Model, new: Model) -> tuple[float, float]:
-    """The share of users whose first segment differs, and the mean change of its weight."""
-    before, after = points.nearest(old.centroids), points.nearest(new.centroids)
-    moved = np.take(old.ids, before.which[:, 0]) != np.take(new.ids, after.which[:, 0])
-    reweighed = np.abs(before.first_weight() - after.first_weight())
-    return points.average(moved), points.average(reweighed)
+def _members(draft: Draft) -> Array:
+    return draft.members
+
+
+def _drifted(then: float, now: float) -> bool:
+    return abs(now - then) > _DRIFT * then + 1e-4

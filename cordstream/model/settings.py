@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from cordstream.algorithms.geometry import Weighting
 from cordstream.schema.limits import MAX_MAP_SIDE, MAX_SEGMENTS
 from cordstream.schema.units import Duration, Size
 
@@ -30,6 +31,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=1, le=MAX_SEGMENTS)] | Literal["auto"],
         Meta(description="How many segments, or `auto`."),
     ] = "auto"
+    weighting: Annotated[
+        Weighting | None,
+        Meta(
+            description="`balanced` lets a small topic count as much as a large one. Default: as "
+            "in the state; in a new one, `balanced` for clicks and `equal` for profiles."
+        ),
+    ] = None
     refine_every: Annotated[Duration, Meta(description="Time between refinements.")] = Duration(60)
     min_segment_users: Annotated[
         Annotated[int, Meta(ge=1)] | None,

@@ -1,6 +1,4 @@
-"""The CF-tree of a worker's users, and a count of them by segment, kept in step with the store."""
-
-from collections import Counter
+"""The CF-tree of a worker's users, kept in step with the store."""
 
 import msgspec
 import numpy as np
@@ -86,12 +84,3 @@ class Summary:
 
 def restore_tree(schema: Schema, saved: SavedSummary | None) -> Tree:
     return Summary(schema, saved.settings() if saved else SummarySettings(), saved).tree
-
-
-def recount(counts: dict[int, int], left: Array, joined: Array) -> dict[int, int]:
-    """One home's census, after some records replace others."""
-    tally = Counter(counts)
-    for records, sign in ((left, -1), (joined, 1)):
-        segments, users = np.unique(records["published"]["first"], return_counts=True)
-        tally.update(dict(zip(segments.tolist(), (sign * users).tolist(), strict=True)))
-    return {segment: users for segment, users in tally.items() if users}

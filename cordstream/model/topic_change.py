@@ -2,44 +2,57 @@
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from cordstream.algorithms.geometry import Geometry
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Catalogue
+from cordstream.model.census import Census
 from cordstream.model.model import Model
 from cordstream.model.naming import name_segments
 from cordstream.records.topic_change import TopicChange
 
 
 def carry_model(change: TopicChange, model: Model) -> Model:
-    audience = _cells(change, model.audience[None], sum(model.users))[0]
-    centroids = _cells(change, model.centroids)
+    census = carry_census(change, model.estimates)
+    audience = _cells(change, model.audience[None])[0]
     return replace(
         model,
         schema=change.new,
         audience=audience,
-        centroids=centroids,
-        names=name_segments(Geometry(change.new, audience), centroids),
+        centroids=_cells(change, model.centroids),
+        census=census,
+        picks=None if model.picks is None else _cells(change, model.picks, model.picks.any(axis=1)),
+        names=name_segments(Geometry(change.new, audience, model.weighting), census.histograms),
         cores=model.cores._replace(sets=_sets(change, model.cores.sets)),
     )
 
 
+def carry_census(change: TopicChange, census: Census) -> Census:
+    return replace(census, histograms=_cells(change, census.histograms, census.users))
+
+
 def carry_catalogue(change: TopicChange, catalogue: Catalogue) -> Catalogue:
-    before = catalogue.checkpoint
+    old = catalogue.checkpoint
     checkpoint = replace(
-        before, centroids=_cells(change, before.centroids), neurons=_cells(change, before.neurons)
+        old,
+        baseline=old.baseline if change.old == change.new else None,
+        neurons=_cells(change, old.neurons) if old.neurons.size else old.neurons,
+        known=[replace(known, centroids=_cells(change, known.centroids)) for known in old.known],
+        shelved=None if old.shelved is None else _cells(change, old.shelved),
     )
     return replace(catalogue, schema=change.new, checkpoint=checkpoint)
 
 
-def _cells(change: TopicChange, rows: Array, lowest: float = 1) -> Array:
-    if not rows.size:
-        return rows
+def _cells(change: TopicChange, rows: Array, totals: ArrayLike = 1) -> Array:
+    """Histograms or centroids. In a new topic, all of each row's total is at the lowest level."""
     old = Geometry(change.old).split(rows)
-    parts = [np.eye(size)[[0] * len(rows)] * lowest for size in change.new.sizes]
+    parts = [
+        np.outer(np.broadcast_to(totals, len(rows)), np.eye(size)[0]) for size in change.new.sizes
+    ]
     for t, source in zip(change.kept, change.sources, strict=True):
         parts[t] = old[source]
-    return np.hstack(parts)
+    return np.hstack(parts).astype(rows.dtype)
 
 
 def _sets(change: TopicChange, sets: Array) -> Array:

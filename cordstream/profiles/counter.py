@@ -3,7 +3,7 @@
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.profiles.edges import cut, fixed_edges
+from cordstream.profiles.edges import LevelRule
 from cordstream.profiles.events import Events
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.topics import Schema
@@ -21,7 +21,7 @@ class EventCounter:
     """
 
     def __init__(self, settings: EventSettings, schema: Schema) -> None:
-        self.edges = fixed_edges(settings, schema)
+        self.rule = LevelRule.of(settings, schema)
         self.dtype = np.dtype(
             [
                 ("latest", "<i8"),
@@ -60,7 +60,7 @@ class EventCounter:
 
     def levels(self, counters: Array) -> Array:
         """uint8 [user, topic]. They hold as of `counters["latest"]`, the profile's `ts`."""
-        return cut(counters["counts"], self.edges)
+        return self.rule.cut(counters["counts"])[0]
 
 
 @inline

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from cordstream.schema.errors import InputError, shorten
 from cordstream.schema.units import Duration, Secret
@@ -105,6 +106,13 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
         tuple[Annotated[float, Meta(gt=0, lt=1)], ...] | None,
         Meta(description="Files only: the edges after 1, as shares of each topic's readers."),
     ] = None
+    max_views: Annotated[
+        Annotated[int, Meta(ge=0, le=10**7)] | None,
+        Meta(
+            description="A heavier reader's counts are scaled down to this total; 0 never scales. "
+            "Default: as in the state; else 32, or 0 if `edges` or `quantiles` is set."
+        ),
+    ] = None
     remember: Annotated[
         int, Meta(ge=1, le=1024, description="Event ids kept per user to catch repeats.")
     ] = 32
@@ -138,6 +146,10 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("set dwell or dwell_from_gaps, not both")
         if self.key and len(self.key.reveal()) < MIN_KEY_CHARS:
             raise InputError(f"key needs {MIN_KEY_CHARS} random characters or more")
+
+    def inheriting(self, max_views: int | None) -> "EventSettings":
+        """With a state's `max_views`, unless these settings have their own."""
+        return replace(self, max_views=max_views) if self.max_views is None else self
 
     def visit_keys(self) -> list[str]:
         """The keys that are set and that need all the views at once."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.profiles.counter import EventCounter
+from cordstream.profiles.edges import LevelRule
 from cordstream.profiles.events import Events
 from cordstream.records.keys import KeyIndex
 from cordstream.records.users import Layout, Users
@@ -35,18 +36,32 @@ def count_views(
     # A profile that came ready-made counts as the fewest views that would give its levels.
     if len(plain := np.flatnonzero(known & (counters["latest"] == 0))):
         counters["latest"][plain] = stored["ts"][plain]
-        for t, edges in enumerate(counter.edges):
+        for t, edges in enumerate(counter.rule.edges):
             ranks = stored["levels"][plain, t]
             counters["counts"][plain, t] = np.take(
                 [0, *edges], np.where(ranks == UNKNOWN, 0, ranks)
             )
+        totals = np.maximum(counters["counts"][plain].sum(axis=1), 1)
+        counters["counts"][plain] *= np.maximum(stored["scaled_from"][plain] / totals, 1)[:, None]
 
     # A view from before an erasure belongs to the profile that was erased.
     fresh = (stored["kind"][rows] != ERASE) | (events.ts > stored["ts"][rows])
     counter.add(counters, rows[fresh], events[fresh])
     ts = np.maximum(counters["latest"], stored["ts"] * known)
-    users = layout.users(
-        ProfileBatch.of(events.users[lasts], counter.levels(counters), now_ms, ts), now_ms
-    )
+    levels, scaled_from = counter.rule.cut(counters["counts"])
+    batch = ProfileBatch.of(events.users[lasts], levels, now_ms, ts, scaled_from=scaled_from)
+    users = layout.users(batch, now_ms)
     users.records["counters"] = counters
     return users.where(np.bincount(rows[fresh], minlength=len(users)) > 0)
+
+
+def level_again(rule: LevelRule, records: Array) -> Array:
+    """Cut stored counters into levels again, in place. Returns which records that changed."""
+    levels, scaled_from = rule.cut(records["counters"]["counts"])
+    changed = (levels != records["levels"]).any(axis=1) | (scaled_from != records["scaled_from"])
+    changed &= records["counters"]["latest"] > 0
+    records["levels"][changed], records["scaled_from"][changed] = (
+        levels[changed],
+        scaled_from[changed],
+    )
+    return np.asarray(changed)

@@ -1,14 +1,11 @@
-"""Carrying users over when topics are added, removed, renamed or reordered."""
+"""Which topics were added, removed, renamed or reordered between two schemas."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import InputError, suggest
 from cordstream.schema.topics import Schema
-
-PER_TOPIC_COUNTER = "counts"
 
 
 class TopicChange:
@@ -47,18 +44,3 @@ class TopicChange:
                     f'as {{name = "{heirs[0]}", was = "{name}"}}; if not, start once without '
                     "either, and then add the new one"
                 )
-
-    def users(self, users: Users, layout: Layout) -> Users:
-        old, records = users.records, np.zeros(len(users), layout.dtype)
-        for field in set(layout.dtype.names or ()) - {"levels", "counters"}:
-            records[field] = old[field]
-        records["levels"][:, self.kept] = old["levels"][:, self.sources]
-        for field in {name for name, *_ in layout.counters} & set(
-            old["counters"].dtype.names or ()
-        ):
-            target, source = records["counters"][field], old["counters"][field]
-            if field == PER_TOPIC_COUNTER:
-                target[..., self.kept] = source[..., self.sources]
-            elif target.shape == source.shape:
-                target[...] = source
-        return Users(records, users.ids)

@@ -11,9 +11,13 @@ LONGEST_STOP_MS = 7 * 24 * 3600 * 1000
 """A longer gap between two runs cannot be told from a jump of the clock."""
 
 
-def moved(published: Array, now: Array, tolerance: float) -> Array:
-    """Who must be published again. The measure is what was last sent, so drift cannot add up."""
-    differs: Any = np.zeros(len(now), bool)
+def moved(published: Array, now: Array, tolerance: float, min_weight: float) -> Array:
+    """Who must be published again. The measure is what was last sent, so drift cannot add up.
+
+    A second segment that starts or ceases to count for ads is a change, however small the step.
+    """
+    counted = [(WHOLE - rows["weight"]) / WHOLE >= min_weight for rows in (published, now)]
+    differs: Any = counted[0] != counted[1]
     for field in ("first", "second", "core", "tier", "next_tier"):
         differs |= published[field] != now[field]
     for field in ("weight", "tier_weight"):

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.records.keys import IDENTITY, KeyIndex, identities, identities_of
+from cordstream.records.fields import FIELDS, FIELDS_OF_VERSION_1, VERSION
+from cordstream.records.keys import KeyIndex, identities, identities_of
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.memberships import MEMBERSHIP
@@ -47,6 +48,10 @@ class Users:
     @property
     def levels(self) -> Array:
         return np.ascontiguousarray(self.records["levels"])
+
+    @property
+    def scaled_from(self) -> Array:
+        return np.ascontiguousarray(self.records["scaled_from"])
 
     @property
     def identities(self) -> Array:
@@ -87,6 +92,8 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     schema: Schema
     secret: bytes
     homes: int = 1
+    version: int = 1
+    fields: tuple[str, ...] = FIELDS_OF_VERSION_1
     counters: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # the dtype of click counters
 
     def __repr__(self) -> str:
@@ -96,18 +103,15 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     def dtype(self) -> np.dtype[np.void]:
         return np.dtype(
             [
-                *IDENTITY.descr,
-                ("ts", "<i8"),
-                ("lead", "<u4"),  # how far `ts` was ahead of the message's own time, in ms
-                ("received", "<u4"),  # seconds, rounded up
-                ("entry", "<i4"),  # the summary's handle; it means nothing in the journal
-                ("id_size", "<u2"),
-                ("kind", "u1"),
-                ("published", MEMBERSHIP),
+                *((name, FIELDS[name]) for name in self.fields),
                 ("levels", "u1", (len(self.schema),)),
                 ("counters", list(self.counters)),
             ]
         )
+
+    def upgraded(self) -> "Layout":
+        """With the fields that this version of cordstream writes."""
+        return msgspec.structs.replace(self, version=VERSION, fields=tuple(FIELDS))
 
     def identities(self, ids: Texts) -> Array:
         return identities(ids, self.secret)
@@ -122,7 +126,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         records["ts"], records["lead"] = batch.ts, np.clip(batch.ts - batch.sent, 0, MAX_AHEAD_MS)
         records["received"] = -(-now_ms // 1000)
         records["id_size"], records["kind"] = batch.ids.sizes, batch.kinds
-        records["levels"] = batch.levels
+        records["levels"], records["scaled_from"] = batch.levels, batch.scaled_from
         return Users(records, batch.ids)
 
     def pack(self, users: Users) -> Packed:

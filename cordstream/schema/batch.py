@@ -1,6 +1,6 @@
 """Profiles in bulk: the form in which they pass between all the parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,10 +24,17 @@ class ProfileBatch:
     ts: Array  # int64 ms: when the profile held
     sent: Array  # int64 ms: the Kafka record's timestamp, or arrival
     kinds: Array  # uint8
+    scaled_from: Array  # uint16: the views that the levels were scaled down from, or 0
 
     @classmethod
     def of(
-        cls, ids: Texts, levels: Array, sent: int, ts: Array | None = None, kind: int = PROFILE
+        cls,
+        ids: Texts,
+        levels: Array,
+        sent: int,
+        ts: Array | None = None,
+        kind: int = PROFILE,
+        scaled_from: Array | None = None,
     ) -> Self:
         """Rows of one kind that arrived together."""
         arrival = np.full(len(ids), sent, np.int64)
@@ -37,15 +44,14 @@ class ProfileBatch:
             arrival if ts is None else np.ascontiguousarray(ts, np.int64),
             arrival,
             np.full(len(ids), kind, np.uint8),
+            np.zeros(len(ids), np.uint16) if scaled_from is None else scaled_from,
         )
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Array | slice) -> "ProfileBatch":
-        return ProfileBatch(
-            self.ids[rows], self.levels[rows], self.ts[rows], self.sent[rows], self.kinds[rows]
-        )
+        return ProfileBatch(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 class Rejection(NamedTuple):

@@ -10,6 +10,8 @@ from cordstream.compiled import Array
 WHOLE = 10_000
 """Weights are counted in ten-thousandths, so that two of them sum to exactly 1."""
 
+DEFAULT_MIN_WEIGHT = 0.25
+
 MEMBERSHIP = np.dtype(
     [
         ("first", "<u4"),  # segment ids start at 1; 0 is none

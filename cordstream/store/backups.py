@@ -10,7 +10,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from cordstream.clock import wall_ms
 from cordstream.compiled import Array
+from cordstream.model.catalogue import Decision, skipping_ahead, succeeding
 from cordstream.records.keys import identities_of
 from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import SUPPRESS
@@ -20,6 +22,7 @@ from cordstream.store.checking import problems
 from cordstream.store.database import FILE_NAME, connect, explained, locked
 from cordstream.store.facts import Notes
 from cordstream.store.reader import Reader
+from cordstream.store.reshaping import open_writer
 from cordstream.store.writer import Writer
 
 _ERASURE = np.dtype([("key", np.int64), ("check", np.uint32), ("ts", np.int64), ("kind", np.uint8)])
@@ -50,10 +53,11 @@ def restore(folder: Path, source: Path, force: bool = False) -> int:
             faults = [str(error).replace(str(copy), "it").replace(scratch, "it").split(". ")[0]]
         if faults:
             raise InputError(f"{source} is not a sound backup: {faults[0]}")
-        with Writer(copy.parent) as store:
+        with open_writer(copy.parent) as store:
             with store.transaction():
                 store.notes.worker = Notes().worker  # the original may still be running
                 applied = _erase(store, _erasures(folder, store.layout, force))
+                _avoid_used_ids(store, folder)
             store.scrub()
         for name in ("wal", "shm", "journal"):
             (folder / f"{FILE_NAME}-{name}").unlink(missing_ok=True)
@@ -81,6 +85,19 @@ def _erasures(folder: Path, layout: Layout, force: bool) -> Array:
             f"the state in {folder} {problem}; `cordstream restore --force` replaces it anyway"
         )
     return np.empty(0, _ERASURE)
+
+
+def _avoid_used_ids(store: Writer, folder: Path) -> None:
+    """A line item may target an id that was given out after the backup, so none is given twice."""
+    try:
+        with Reader(folder) as replaced:
+            same = replaced.layout.secret == store.layout.secret
+            later = replaced.catalogue if same else None
+    except CordstreamError:
+        later = None
+    restored = store.catalogue
+    catalogue = succeeding(restored, later) if later else skipping_ahead(restored, wall_ms())
+    store.decide(Decision(catalogue))
 
 
 def _erase(store: Writer, erasures: Array) -> int:

@@ -1,15 +1,16 @@
 """Verifying a state: SQLite's own check, then that pages, summary and census agree."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from cordstream.algorithms.cf_tree import Tree
-from cordstream.model.summary import SavedSummary, recount
+from cordstream.model.census import Census
+from cordstream.model.summary import SavedSummary
 from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.errors import CordstreamError
-from cordstream.store.facts import Census
 from cordstream.store.reader import Reader
 
 
@@ -28,7 +29,8 @@ def problems(state: Reader) -> list[str]:
 def _problems(state: Reader) -> Iterator[str]:
     tree, saved = state.tree(), state.blob("summary", SavedSummary)
     absorbed, left = saved.shards if saved else set(), tree.entries.histograms.copy()
-    counts, census = tree.entries.counts.copy(), Census()
+    counts, stored = tree.entries.counts.copy(), state.censuses()
+    counted = defaultdict[int, Census](lambda: Census.empty(state.cells))
     if state.catalogue.version not in (0, *state.versions()):
         yield f"model {state.catalogue.version} is missing"
     for version in state.versions():
@@ -40,7 +42,7 @@ def _problems(state: Reader) -> Iterator[str]:
         for users in _pages(state, shard):
             yield from _record_problems(state, users, tree)
             profiles = users.profiles()
-            census[home] = recount(census.get(home, {}), profiles.records[:0], profiles.records)
+            counted[home].count(tree.geometry, profiles.records)
             if shard in absorbed:
                 handles = profiles.records["entry"].clip(0, len(tree.entries.homes) - 1)
                 entries = tree.entry_of(handles).clip(0, tree.capacity - 1)
@@ -48,7 +50,8 @@ def _problems(state: Reader) -> Iterator[str]:
                 counts -= np.bincount(entries, minlength=tree.capacity)
     if wrong := np.count_nonzero(left.any(axis=1) | (counts != 0)):
         yield f"{wrong} entries of the summary differ from the sum of their users"
-    if {h: c for h, c in census.items() if c} != {h: c for h, c in state.census().items() if c}:
+    agree = state.folded_users() == sum(census.total for census in counted.values())
+    if not agree or not all(census.equals(counted[home]) for home, census in stored.items()):
         yield "the counts of users by segment differ from the stored users"
 
 

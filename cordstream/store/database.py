@@ -17,7 +17,7 @@ from cordstream.schema.errors import CordstreamError, InputError
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "state.db"
 PAGE_BYTES = 4096
 _ROWS_AT_ONCE = 32
@@ -132,7 +132,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def open_for_writing(folder: Path) -> "Database":
-    """The caller holds the lock, and calls `migrate` in its first transaction."""
+    """The caller holds the lock."""
     from sqlite_utils import Database  # slow to load, and readers do without it
 
     (folder / FILE_NAME).touch(0o600)  # SQLite gives the WAL the same mode
@@ -168,6 +168,7 @@ def insert(
 
 
 def migrate(database: "Database") -> None:
+    """Bring the tables up to FORMAT, in the transaction that brings the records up to it."""
     from sqlite_utils import Migrations
 
     migrations = Migrations("cordstream")
@@ -178,5 +179,11 @@ def migrate(database: "Database") -> None:
             database.execute(statement)
         database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         database.execute("PRAGMA user_version = 1")
+
+    @migrations()
+    def format_2(database: "Database") -> None:
+        """Each home's census is now a blob, which is filled as the records are upgraded."""
+        database.table("meta").delete_where("key IN ('census', 'peers')")
+        database.execute("PRAGMA user_version = 2")
 
     migrations.apply(database)

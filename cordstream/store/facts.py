@@ -1,16 +1,10 @@
 """The small things that a state knows about itself, kept as JSON in the `meta` table."""
 
 import uuid
-from collections import Counter
 
 import msgspec
 
-Census = dict[int, dict[int, int]]
-"""Users by home, then by the first segment published for them; 0 is none."""
-
-
-def by_segment(census: Census) -> Counter[int]:
-    return sum(map(Counter, census.values()), Counter())
+from cordstream.schema.memberships import DEFAULT_MIN_WEIGHT
 
 
 class Sweep(msgspec.Struct, kw_only=True):
@@ -48,6 +42,7 @@ class Facts(msgspec.Struct, kw_only=True):
     trusted_ms: int = 0  # the last time of day that the daemon believed
     expiry_paused: bool = False
     least_users: int = 1  # of a segment, or of a map cell that shows its levels
+    min_weight: float = DEFAULT_MIN_WEIGHT  # at which a second segment counts for ads
 
 
 class Notes(msgspec.Struct, kw_only=True):
@@ -60,3 +55,4 @@ class Notes(msgspec.Struct, kw_only=True):
     logs: dict[int, LogPlace] = {}
     pseudonyms: str = ""  # a digest of the key that clicks' user ids are hashed with
     unlogged: bool = False  # the state holds changes that Kafka lacks
+    max_views: int | None = 0  # `events.max_views` as last set. Format 1 never scaled counts

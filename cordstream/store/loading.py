@@ -9,8 +9,7 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
 from cordstream.model.model import Model
-from cordstream.model.refinement import SAMPLE_USERS, Snapshot
-from cordstream.model.summary import recount
+from cordstream.model.snapshot import SAMPLE_USERS, Sample, Snapshot
 from cordstream.records.users import Users
 from cordstream.schema.batch import ProfileBatch
 from cordstream.store import folding
@@ -59,31 +58,24 @@ class Load:
                 store, shard, folding.page_starts(store, shard), new, store.summary
             )
             store.summary.shards.add(shard)
-            sample.append(users.profiles()[: SAMPLE_USERS // len(self._shards)].levels)
+            sample.append(Sample.of(users.profiles()[: SAMPLE_USERS // len(self._shards)]))
             self._spool.put(shard, store.layout.pack(users))
-        return Snapshot(store.summary.tree.points(), np.concatenate(sample))
+        return Snapshot(store.summary.tree.points(), Sample.concatenate(sample))
 
-    def write(self, model: Model) -> Iterator[Array]:
-        """Label and store everyone. Yields each shard's histograms, by first segment."""
+    def write(self, model: Model) -> Iterator[int]:
+        """Label and store everyone. Yields each shard when it is done."""
         store = self._store
-
         parts = ((self._spool.take(s), folding.page_starts(store, s)) for s in self._shards)
-        store.counts = {}
+        store.forget_censuses([*store.counts])
         for shard, part in enumerate(shared_map(lambda part: self._label(model, *part), parts)):
-            pages, profiles, histograms = part
-            home = store.addresses.home(shard)
-            store.counts[home] = recount(store.counts.get(home, {}), profiles[:0], profiles)
+            pages, profiles = part
+            store.recount(store.addresses.home(shard), profiles[:0], profiles)
             pages.write(store.connection)
-            yield histograms
+            yield shard
         store.notes.sweep.shards_left = 0
         store.save_summary()
 
-    def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array, Array]:
-        users.set_published(model.score(users.levels).rows)
-        profiles = users.profiles()
-        firsts = model.places(profiles.records["published"]["first"])
-        return (
-            Pages.of(users, starts, self._store.layout, self._store.addresses),
-            profiles.records,
-            model.geometry.histograms(profiles.levels, firsts, len(model.ids)),
-        )
+    def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array]:
+        users.set_published(model.score(users.levels, users.scaled_from).rows)
+        pages = Pages.of(users, starts, self._store.layout, self._store.addresses)
+        return pages, users.profiles().records

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,9 +12,12 @@ import numpy as np
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Catalogue
+from cordstream.model.census import Census
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
-from cordstream.model.refinement import Checkpoint
+from cordstream.model.snapshot import Sample
 from cordstream.records.keys import pick
+from cordstream.records.upgrade import upgrade
 from cordstream.records.upkeep import LONGEST_STOP_MS, expired
 from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE
@@ -24,7 +27,7 @@ from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import FILE_NAME, DamagedError, connect, explained, to_json
-from cordstream.store.facts import Census, Facts, Notes
+from cordstream.store.facts import Facts, Notes
 from cordstream.store.journal import JournalIndex
 
 if TYPE_CHECKING:
@@ -36,9 +39,12 @@ _PAGES_IN_CACHE = 64
 
 
 class Reader:
-    """Each method sees all that was committed before it was called. One thread at a time."""
+    """Each method sees all that was committed before it was called. One thread at a time.
 
-    layout: Layout
+    A state that no writer has upgraded yet is read as it is, and its records come out upgraded.
+    """
+
+    layout: Layout  # of the stored bytes
     addresses: Addresses
     catalogue: Catalogue
     model: Model | None = None
@@ -100,6 +106,7 @@ class Reader:
         layout = self.meta("layout", Layout)
         if layout != getattr(self, "layout", None):
             self.layout, self.addresses, self.model = layout, Addresses(layout), None
+            self._upgraded = layout if layout == layout.upgraded() else layout.upgraded()
             self._journal = JournalIndex(self.connection, self.addresses, layout.dtype)
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
@@ -134,16 +141,32 @@ class Reader:
     def versions(self) -> list[int]:
         return [row[0] for row in self.connection.execute("SELECT version FROM models ORDER BY 1")]
 
-    def census(self) -> Census:
-        """Of the users that are folded."""
-        return self.meta("census", Census)
+    @property
+    def cells(self) -> int:
+        return sum(self.schema.sizes)
+
+    def censuses(self, whose: Literal["census", "peer"] = "census") -> dict[int, Census]:
+        """By home: of this state's folded users, or what other workers last said of theirs."""
+        query = "SELECT name, data FROM blobs WHERE name GLOB ?"
+        with explained(self.folder):
+            rows = self.connection.execute(query, [f"{whose}/*"]).fetchall()
+        decoded = {int(name.partition("/")[2]): self._decode(data, Census) for name, data in rows}
+        return {home: census for home, census in decoded.items() if census}
 
     def whole_census(self) -> Census:
-        """With what other workers last said of their homes."""
-        return self.meta("peers", Census) | self.census()
+        return Census.merge(self.cells, (self.censuses("peer") | self.censuses()).values())
+
+    def folded_users(self) -> int:
+        if self.layout.version == 1:  # it counted users by home and first segment alone
+            counts = self.meta("census", dict[int, dict[int, int]])
+            return sum(sum(by_segment.values()) for by_segment in counts.values())
+        return sum(census.total for census in self.censuses().values())
+
+    def stored_notes(self) -> Notes:
+        return self.meta("notes", Notes)
 
     def sweeping(self) -> bool:
-        return self.meta("notes", Notes).sweep.shards_left > 0
+        return self.stored_notes().sweep.shards_left > 0
 
     def journal_range(self) -> tuple[int, int]:
         """The numbers of the journal's first and last rows; zeros if it is empty."""
@@ -204,14 +227,15 @@ class Reader:
                 keys[part],
                 found[part],
             )
-        return found
+        return upgrade(found, self.layout, self._upgraded, {})
 
     def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
         records, ids = list(zip(*rows, strict=True)) or ((), ())
         try:
-            return self.layout.unpack(records, ids)
+            users = self.layout.unpack(records, ids)
         except (ValueError, TypeError) as error:
             raise DamagedError(self.folder, error) from None
+        return Users(upgrade(users.records, self.layout, self._upgraded, {}), users.ids)
 
     def journalled(self, shard: int) -> Users:
         query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"
@@ -266,11 +290,9 @@ class Reader:
         """Every user who has a profile."""
         return (users.where(self.alive(users.records)) for users in self.records())
 
-    def sample(self, share: float) -> Array:
-        """The ranks of about that share of the users. It is the same users from call to call."""
-        span = self.addresses.start(1)
+    def sample(self, share: float) -> Sample:
+        """About that share of the users. It is the same users from call to call."""
+        span = int(self.addresses.start(1) * min(share, 1))
         starts = map(self.addresses.start, self.addresses.shards_of(self.facts.served))
-        parts = [
-            self.read(at, at + int(span * min(share, 1)))[0].profiles().levels for at in starts
-        ]
-        return np.concatenate([np.empty((0, len(self.schema)), np.uint8), *parts])
+        parts = [self.unpack([]), *(self.read(at, at + span)[0].profiles() for at in starts)]
+        return Sample.concatenate([Sample.of(users) for users in parts])

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from cordstream.model.catalogue import seeded
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
-from cordstream.model.refinement import Checkpoint
 from cordstream.schema.errors import InputError
 from cordstream.store.database import exists, locked
-from cordstream.store.writer import Writer, new_layout
+from cordstream.store.reshaping import open_writer
+from cordstream.store.writer import new_layout
 
 
 def seed_state(folder: Path | str, model: Model, checkpoint: Checkpoint) -> None:
@@ -16,5 +17,5 @@ def seed_state(folder: Path | str, model: Model, checkpoint: Checkpoint) -> None
     with locked(folder):
         if exists(folder):
             raise InputError(f"{folder} already holds a state; seed a new folder")
-        with Writer(folder, new_layout(model.schema)) as store:
+        with open_writer(folder, new_layout(model.schema)) as store:
             store.decide(seeded(model, checkpoint))

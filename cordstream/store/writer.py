@@ -2,7 +2,7 @@
 
 import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.model.catalogue import KEPT_MODELS, Decision
+from cordstream.model.census import Census
 from cordstream.model.model import Model
 from cordstream.model.settings import SummarySettings
-from cordstream.model.summary import SavedSummary, Summary, recount
+from cordstream.model.summary import SavedSummary, Summary
 from cordstream.records.keys import SECRET_BYTES
 from cordstream.records.users import EXPIRED, Layout, Users
 from cordstream.schema.batch import PROFILE, SUPPRESS
@@ -39,11 +40,11 @@ _FOLD_BYTES = 8 * 2**20  # of pages in one transaction, which bounds the pause
 
 
 def new_layout(schema: Schema) -> Layout:
-    return Layout(schema=schema, secret=secrets.token_bytes(SECRET_BYTES))
+    return Layout(schema=schema, secret=secrets.token_bytes(SECRET_BYTES)).upgraded()
 
 
 class Writer(Reader):
-    """`layout` is for a new state. After any error, open a new writer: memory may be ahead."""
+    """Get one from `open_writer`. After any error, open a new one: memory may be ahead."""
 
     def __init__(
         self, folder: Path, layout: Layout | None = None, settings: SummarySettings | None = None
@@ -54,11 +55,12 @@ class Writer(Reader):
 
     def _open(self, layout: Layout | None, settings: SummarySettings | None) -> None:
         with self.database.atomic():
-            migrate(self.database)
-            if layout and not self.database["meta"].count:
-                self.put_meta(layout=layout, facts=Facts(), notes=Notes())
+            if layout and not self.database["meta"].exists():
+                migrate(self.database)
+                self.put_meta(layout=layout, facts=Facts(), notes=Notes(max_views=None))
         super().__init__(self.folder, self.database.conn)
-        self.notes, self.counts = self.meta("notes", Notes), self.census()
+        self.notes, self.counts = self.stored_notes(), self.censuses()
+        self._recounted: set[int] = set()  # the homes whose census is yet to be saved
         saved = self.blob("summary", SavedSummary)
         self._settings = settings or (saved.settings() if saved else SummarySettings())
         self.summary = Summary(self.schema, self._settings, saved)
@@ -93,7 +95,7 @@ class Writer(Reader):
     @property
     def users(self) -> int:
         """Those that are folded."""
-        return sum(sum(counts.values()) for counts in self.counts.values())
+        return sum(census.total for census in self.counts.values())
 
     @property
     def unabsorbed(self) -> list[int]:
@@ -140,7 +142,7 @@ class Writer(Reader):
         with self.transaction():
             while fold := self._fold or self._next_fold():
                 piece, home = fold.next_piece(), self.addresses.home(fold.shard)
-                self.counts[home] = recount(self.counts.get(home, {}), piece.left, piece.joined)
+                self.recount(home, piece.left, piece.joined)
                 self._fold = None if fold.done else fold
                 if fold.done:
                     self.journal_bytes -= fold.journal_bytes
@@ -148,6 +150,20 @@ class Writer(Reader):
                 if (budget := budget - piece.page_bytes) <= 0 and fold.divisible:
                     break
             self.save_summary()
+
+    def recount(self, home: int, left: Array, joined: Array) -> None:
+        """Bring a home's census up to date, after some profiles' records replace others."""
+        if home not in self.counts:
+            self.counts[home] = Census.empty(self.cells)
+        self.counts[home].count(self.summary.tree.geometry, left, -1)
+        self.counts[home].count(self.summary.tree.geometry, joined)
+        self._recounted.add(home)
+
+    def forget_censuses(self, homes: Iterable[int]) -> None:
+        for home in homes:
+            self.counts.pop(home, None)
+            self._recounted.discard(home)
+            self.database.execute("DELETE FROM blobs WHERE name = ?", [f"census/{home}"])
 
     def _next_fold(self) -> Fold | None:
         oldest = self._value("SELECT shard FROM journal ORDER BY seq LIMIT 1")
@@ -161,11 +177,16 @@ class Writer(Reader):
 
     def save_summary(self) -> None:
         self.put_blob("summary", self.summary.saved())
-        self.put_meta(census=self.counts)
+        while self._recounted:
+            home = self._recounted.pop()
+            self.counts[home] = self.counts[home].forget_empty()
+            self.put_blob(f"census/{home}", self.counts[home])
 
     def forget_summary(self) -> None:
-        """For when no page is left."""
-        self.summary, self.counts = Summary(self.schema, self._settings), {}
+        """For when no page and no journal row is left."""
+        self.summary, self._fold, self.journal_bytes = Summary(self.schema, self._settings), None, 0
+        self.forget_censuses([*self.counts])
+        self.database.execute("DELETE FROM blobs WHERE name GLOB 'peer/*'")
         self.save_summary()
 
     @property
@@ -195,8 +216,9 @@ class Writer(Reader):
             self.facts.served = [home for home in self.facts.served if home not in homes]
             self.removals, self._fold = self.removals + 1, None
             self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
-            if any([self.counts.pop(home, None) for home in homes]):  # noqa: C419 (pop them all)
+            if any(self.counts[home].total for home in homes & self.counts.keys()):
                 self.renew_summary()
+            self.forget_censuses(homes)
             self.save_summary()
 
     def decide(self, decision: Decision) -> None:
@@ -228,8 +250,9 @@ class Writer(Reader):
         models, listed = self.database.table("models"), self.database.table("segments")
         models.insert(row | {"data": codec.dumps(model)}, replace=True)
         listed.insert_all(segments, replace=True)
-        models.delete_where("version <= ?", [model.version - KEPT_MODELS])
-        listed.delete_where("model <= ?", [model.version - KEPT_MODELS])
+        oldest = self.versions()[-KEPT_MODELS:][0]
+        models.delete_where("version < ?", [oldest])
+        listed.delete_where("model < ?", [oldest])
 
     def offsets(self) -> dict[tuple[str, int], int]:
         return {

@@ -81,11 +81,12 @@ class Client:
         return self._call("GET", "/v1/segments")
 
     def members(
-        self, segment: int, min_weight: float = 0, core: bool = False
+        self, segment: int, min_weight: float | None = None, core: bool = False
     ) -> Iterator[Document]:
-        cursor = "0"
+        """By default, those whom the ad formats put in the segment."""
+        cursor, least = "0", {} if min_weight is None else {"min_weight": min_weight}
         while cursor is not None:
-            query = urlencode({"min_weight": min_weight, "core": int(core), "cursor": cursor})
+            query = urlencode({**least, "core": int(core), "cursor": cursor})
             page = self._call("GET", f"/v1/segments/{segment:d}/members?{query}", write=True)
             yield from page["members"]
             cursor = page["next"]

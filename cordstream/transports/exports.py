@@ -33,7 +33,10 @@ def _scored(state: Reader, tiers: bool) -> Iterator[tuple[list[str], Memberships
     model = state.model  # one model throughout, even if the daemon publishes another
     if model and tiers:
         model = replace(model, publishes_tiers=True)
-    return ((users.ids.strings(), score(model, users.levels)) for users in state.scan())
+    return (
+        (users.ids.strings(), score(model, users.levels, users.scaled_from))
+        for users in state.scan()
+    )
 
 
 def _rows(users: list[str], scored: Memberships) -> Iterator[tuple[Any, ...]]:

@@ -9,9 +9,9 @@ from cordstream.algorithms import ncsom
 from cordstream.algorithms.geometry import Geometry
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Catalogue
+from cordstream.model.census import Census
 from cordstream.model.model import Model
 from cordstream.schema.status import Status, SummaryStatus
-from cordstream.store.facts import Census, by_segment
 from cordstream.store.reader import Reader
 
 if TYPE_CHECKING:
@@ -20,15 +20,23 @@ if TYPE_CHECKING:
 Document = dict[str, Any]
 
 
-def _by_topic(geometry: Geometry, weights: Array) -> dict[str, list[float]]:
-    parts = geometry.split(weights.round(6))
+def _levels(geometry: Geometry, histogram: Array, users: float) -> dict[str, list[float]]:
+    """Per topic, the share of the users at each level. The rest are unknown."""
+    parts = geometry.split((histogram / max(users, 1)).round(6))
     return {name: part.tolist() for name, part in zip(geometry.schema.names, parts, strict=True)}
 
 
-def describe_model(model: Model, catalogue: Catalogue, census: Census | None = None) -> Document:
-    """Without a census, `users` are the model's estimates from when it was made."""
-    counted = by_segment(census or {})
-    users = [counted[segment] for segment in model.ids] if census is not None else model.users
+def _unknown(geometry: Geometry, histogram: Array, users: float) -> dict[str, float]:
+    shares = np.maximum(users - geometry.per_topic(histogram), 0) / max(users, 1)
+    return dict(zip(geometry.schema.names, shares.round(6).tolist(), strict=True))
+
+
+def describe_model(
+    model: Model, catalogue: Catalogue, min_weight: float, counted: Census | None = None
+) -> Document:
+    """Without a count, sizes and levels are the model's estimates from when it was made."""
+    census, geometry = counted.of(model.ids) if counted else model.estimates, model.geometry
+    reach, everyone = census.reach(min_weight), census.users.sum()
     return {
         "model": model.version,
         "created_ms": model.created_ms,
@@ -37,14 +45,16 @@ def describe_model(model: Model, catalogue: Catalogue, census: Census | None = N
             {
                 "id": segment,
                 "name": catalogue.name(model, segment),
-                "users": users[i],
-                "share": round(users[i] / max(sum(users), 1), 6),
+                "users": round(users),
+                "reach": round(reach[i]),
+                "share": round(float(users / max(everyone, 1)), 6),
                 "core_share": round(model.core_shares[i], 4),
-                "levels": _by_topic(model.geometry, model.centroids[i]),
+                "levels": _levels(geometry, census.histograms[i], users),
+                "unknown": _unknown(geometry, census.histograms[i], users),
             }
-            for i, segment in enumerate(model.ids)
+            for i, (segment, users) in enumerate(zip(model.ids, census.users, strict=True))
         ],
-        "audience": _by_topic(model.geometry, model.geometry.audience),
+        "audience": _levels(geometry, census.histograms.sum(axis=0), everyone),
     }
 
 
@@ -54,9 +64,10 @@ def describe_segments(state: Reader) -> Document:
             return {"model": 0, "segments": []}
         census = state.whole_census()
         # A census with retired segments, or without a new one, has yet to follow the model.
-        counted, ids = by_segment(census), set(state.model.ids)
-        lagging = set(counted) - ids - {0} or (state.sweeping() and ids - set(counted))
-        return describe_model(state.model, state.catalogue, None if lagging else census)
+        counted, ids = set(census.sizes()), set(state.model.ids)
+        lagging = counted - ids - {0} or (state.sweeping() and ids - counted)
+        current = None if lagging or state.layout.version == 1 else census
+        return describe_model(state.model, state.catalogue, state.facts.min_weight, current)
 
 
 def segment_names(state: Reader) -> dict[int, str]:
@@ -114,11 +125,11 @@ def describe_history(state: Reader) -> Document:
     }
 
 
-def describe_status(state: Reader, census: Census, tree: "Tree") -> Status:
+def describe_status(state: Reader, users: int, tree: "Tree") -> Status:
     """All that the state knows; a running daemon adds the rest."""
     model, checkpoint = state.model, state.checkpoint
     status = Status(
-        users=sum(sum(counts.values()) for counts in census.values()),
+        users=users,
         backlog=state.unfolded(),
         summary=SummaryStatus(
             users=round(tree.users),
@@ -148,12 +159,14 @@ def describe_status(state: Reader, census: Census, tree: "Tree") -> Status:
     return status
 
 
-def describe_catalogue(model: Model, catalogue: Catalogue) -> dict[str, Document]:
+def describe_catalogue(
+    model: Model, catalogue: Catalogue, min_weight: float
+) -> dict[str, Document]:
     """The segments topic's records for a model, by key: each segment it has or ends, and itself."""
     history: dict[int, list[Document]] = {}
     for event in msgspec.to_builtins(catalogue.lineage):
         history.setdefault(event["segment"], []).append(event)
-    active = describe_model(model, catalogue)["segments"]
+    active = describe_model(model, catalogue, min_weight)["segments"]
     ended: list[Document] = [
         {"id": event.segment, "name": event.name}
         for event in catalogue.lineage

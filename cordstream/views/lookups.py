@@ -34,7 +34,9 @@ class Found:
         self._unsure = not served or (lease_ms is not None and lease_ms < wall_ms())
         if self._unsure:  # a user who is not here may by now be with another worker
             self.elsewhere |= ~alive
-        scored = score(self.model, np.ascontiguousarray(self.records["levels"]))
+        scored = score(
+            self.model, np.ascontiguousarray(self.records["levels"]), self.records["scaled_from"]
+        )
         messages = to_messages(list(users), scored)
         self.memberships = [
             m if here else None for m, here in zip(messages, alive.tolist(), strict=True)
@@ -56,7 +58,7 @@ class Found:
         return membership
 
 
-def explain(state: Reader, model: Model | None, ranks: Array) -> dict[str, Any]:
+def explain(state: Reader, model: Model | None, ranks: Array, scaled_from: int) -> dict[str, Any]:
     """A profile, its distances, and the topics that put it nearer its first segment."""
     explanation: dict[str, Any] = {"profile": state.schema.describe(ranks.tolist())}
     if model is None or (ranks == UNKNOWN).all():
@@ -67,7 +69,7 @@ def explain(state: Reader, model: Model | None, ranks: Array) -> dict[str, Any]:
     # With one segment, the runner-up is the whole audience.
     rivals = np.vstack([model.centroids[which], geometry.audience])[:2]
     costs = geometry.costs(rivals)[:, geometry.lowest[known] + ranks[known]]
-    margins, tiers = costs[1] - costs[0], model.tiers_of(levels)
+    margins, tiers = costs[1] - costs[0], model.tiers_of(levels, np.array([scaled_from]))
     weights = (tiers.first_weight[0], 1 - tiers.first_weight[0])
     return explanation | {
         "distances": [
@@ -95,9 +97,12 @@ def explain(state: Reader, model: Model | None, ranks: Array) -> dict[str, Any]:
 
 
 def list_members(
-    state: Reader, segment: int, min_weight: float, core_only: bool, cursor: int, limit: int
+    state: Reader, segment: int, min_weight: float | None, core_only: bool, cursor: int, limit: int
 ) -> dict[str, Any]:
-    """One page, in order of address. It may be short, even empty; the last has no `next`."""
+    """One page, in order of address. It may be short, even empty; the last has no `next`.
+
+    Without a `min_weight`, the members are those whom the ad formats put in the segment.
+    """
     with state.snapshot():
         model, end = state.model, state.addresses.end
     if model is None or segment not in model.ids:
@@ -114,8 +119,14 @@ def list_members(
         users = users.where(state.alive(users.records))
         scored = model.score(users.levels)
         weights = _weights_in(scored, segment)
-        core = (scored.rows["core"] == 1) & (scored.rows["first"] == segment)
-        rows = np.flatnonzero((weights >= min_weight) & (core | (not core_only)))
+        first = scored.rows["first"] == segment
+        core = (scored.rows["core"] == 1) & first
+        listed = (
+            first | (weights >= state.facts.min_weight)
+            if min_weight is None
+            else weights >= min_weight
+        )
+        rows = np.flatnonzero(listed & (core | (not core_only)))
         addresses = state.addresses.of(users.records)
         rows, room = rows[np.argsort(addresses[rows])], limit - len(members)
         if len(rows) > room:

@@ -46,7 +46,7 @@ def _documents(state: Reader) -> str:
     """What the live page fetches. With `<` escaped, no name can end the element it is in."""
     found = {
         "schema": documents.describe_schema(state),
-        "status": documents.describe_status(state, state.census(), state.tree()),
+        "status": documents.describe_status(state, state.folded_users(), state.tree()),
         "segments": documents.describe_segments(state),
         "map": documents.describe_map(state),
         "models": documents.describe_history(state),

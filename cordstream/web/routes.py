@@ -25,17 +25,24 @@ _LOOKUP_BYTES = 8 * 2**20
 _INLINE_LOOKUPS = 2000  # a larger batch would hold up the single lookups
 
 
-def _present(backend: Backend, membership: Membership, ranks: Any, view: shapes.View) -> Any:
+def _present(
+    backend: Backend, membership: Membership, ranks: Any, scaled_from: int, view: shapes.View
+) -> Any:
     state, settings = backend.state, backend.settings
     if view.format == "gam":
-        return to_gam(membership)
+        return to_gam(membership, settings.min_weight)
     if view.format == "openrtb":
         names = documents.segment_names(state)
         return to_openrtb(
-            membership, lambda i: names.get(i, ""), settings.provider, settings.segtax
+            membership,
+            lambda i: names.get(i, ""),
+            settings.provider,
+            settings.segtax,
+            settings.min_weight,
         )
     if view.explain:
-        return msgspec.to_builtins(membership) | {"explain": explain(state, state.model, ranks)}
+        explanation = explain(state, state.model, ranks, scaled_from)
+        return msgspec.to_builtins(membership) | {"explain": explanation}
     return membership
 
 
@@ -44,7 +51,8 @@ async def get_user(backend: Backend, request: Request) -> Any:
     """A user's membership under the model in use."""
     view = request.query(shapes.View)
     found = Found(backend.state, [request.item])
-    return _present(backend, found.one(0), found.records["levels"][0], view)
+    record = found.records[0]
+    return _present(backend, found.one(0), record["levels"], record["scaled_from"], view)
 
 
 @route("DELETE /v1/users/{id}", "write")
@@ -92,7 +100,7 @@ async def score_profile(backend: Backend, request: Request) -> Any:
         raise RequestError(422, rejected[0].reason)
     with backend.state.snapshot():
         [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]
-    return _present(backend, membership, batch.levels[0], view)
+    return _present(backend, membership, batch.levels[0], 0, view)
 
 
 @route("POST /v1/profiles", "write", shapes.Receipt, body=list[shapes.Profile])
@@ -146,14 +154,14 @@ async def preview_cells(backend: Backend, request: Request) -> Any:
 
 @route("POST /v1/map/apply", "admin", shapes.Version, body=shapes.Cells)
 async def apply_cells(backend: Backend, request: Request) -> Any:
-    """Publish segments grown from these cells. They follow the data, but k stays until unpinned."""
+    """Publish segments grown from these cells. They stay about their cells until unpinned."""
     cells = (await request.document(shapes.Cells, MAX_MESSAGE_BYTES)).cells
     return await backend.order("refine", cells=cells)
 
 
 @route("POST /v1/refine", "admin", shapes.Version)
 async def refine(backend: Backend, _request: Request) -> Any:
-    """Refine over all that has been accepted. The version stays if the model hardly differs."""
+    """Refine over all that has been accepted. The version stays unless a change pays."""
     return await backend.order("refine")
 
 

@@ -17,7 +17,7 @@ class View(Struct):
 
 
 class MemberQuery(Struct):
-    min_weight: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    min_weight: Annotated[float, Meta(ge=0, le=1)] | None = None
     core: bool = False
     cursor: Annotated[str, Meta(pattern="^[0-9a-f]{1,16}$")] = "0"
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
@@ -41,6 +41,7 @@ class Profile(Struct):
     user: str
     levels: Levels
     ts: int | None = None
+    scaled_from: int | None = None
 
 
 class Name(Struct):
@@ -113,9 +114,11 @@ class Segment(Struct):
     id: int
     name: str
     users: int
+    reach: int
     share: float
     core_share: float
     levels: dict[str, list[float]]
+    unknown: dict[str, float]
 
 
 class Segments(Struct):

@@ -3,31 +3,39 @@
 from collections.abc import Callable
 from typing import Any
 
-from cordstream.wire.memberships import Membership
+from cordstream.wire.memberships import Membership, Share
 
 _BUCKETS = ((0.75, "high"), (0.5, "mid"), (0.25, "low"))
 
 
+def _targetable(membership: Membership, min_weight: float) -> list[Share]:
+    """The first segment, and the second if it weighs enough to be worth paying for."""
+    return [s for i, s in enumerate(membership.segments) if i == 0 or s.weight >= min_weight]
+
+
 def to_openrtb(
-    membership: Membership, name_of: Callable[[int], str], provider: str, segtax: int | None
+    membership: Membership,
+    name_of: Callable[[int], str],
+    provider: str,
+    segtax: int | None,
+    min_weight: float,
 ) -> dict[str, Any]:
     """One entry of `user.data` in OpenRTB 2.6, where a segment's three fields are strings."""
     segments = [
         {"id": str(share.id), "name": name_of(share.id), "value": f"{share.weight:g}"}
-        for share in membership.segments
+        for share in _targetable(membership, min_weight)
     ]
     taxonomy = {"ext": {"segtax": segtax}} if segtax else {}
     return {"id": provider, "name": provider, "segment": segments, **taxonomy}
 
 
-def to_gam(membership: Membership) -> dict[str, list[str]]:
+def to_gam(membership: Membership, min_weight: float) -> dict[str, list[str]]:
     """Key-values for Google Ad Manager: keys of up to 20 characters, values of up to 40.
 
     Segments go by id, since names change and may hold characters that Ad Manager forbids.
 
-    >>> from cordstream.wire.memberships import Share
-    >>> to_gam(Membership("u1", 7, [Share(3, 0.81), Share(9, 0.19)], core=True))
-    {'cs_seg': ['3', '9'], 'cs_top': ['3'], 'cs_weight': ['3_high', '9_trace'], 'cs_core': ['3']}
+    >>> to_gam(Membership("u1", 7, [Share(3, 0.81), Share(9, 0.19)], core=True), min_weight=0.25)
+    {'cs_seg': ['3'], 'cs_top': ['3'], 'cs_weight': ['3_high', '9_trace'], 'cs_core': ['3']}
     """
     ids = [str(share.id) for share in membership.segments]
     buckets = [
@@ -35,7 +43,7 @@ def to_gam(membership: Membership) -> dict[str, list[str]]:
         for share in membership.segments
     ]
     values = {
-        "cs_seg": ids,
+        "cs_seg": [str(share.id) for share in _targetable(membership, min_weight)],
         "cs_top": ids[:1],
         "cs_weight": [f"{segment}_{bucket}" for segment, bucket in zip(ids, buckets, strict=True)],
         "cs_core": ids[:1] if membership.core else [],

@@ -31,7 +31,11 @@ def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
     messages = encode_profiles(schema, batch[examples], "json")
     levels = map(msgspec.json.Decoder(_Message).decode, messages)
     middles = Texts.of([b'","levels":%b,"ts":' % one.levels for one in levels])
-    opening, closing = (Texts.of([text])[np.zeros(size, int)] for text in (b'{"user":"', b"}\n"))
+    opening = Texts.of([b'{"user":"'])[np.zeros(size, int)]
+    totals, of_row = np.unique(batch.scaled_from, return_inverse=True)
+    closing = Texts.of(b',"scaled_from":%d}\n' % n if n else b"}\n" for n in totals.tolist())[
+        of_row
+    ]
     ids = Texts.from_packed(names, batch.ids.sizes)
     pieces = Texts.concatenate([opening, ids, middles[which], numbered(batch.ts), closing])
     return pieces[np.arange(5 * size).reshape(5, size).T.ravel()].packed().data

@@ -10,7 +10,7 @@ import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
 from cordstream.schema.batch import ALLOW, ERASE, PROFILE, SUPPRESS
-from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES, MAX_SCALED_FROM
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
 
@@ -32,14 +32,18 @@ class Fault(IntEnum):
     BAD_TS = 13
     TS_AHEAD = 14
     BAD_SUPPRESS = 15
+    BAD_SCALED_FROM = 16
 
 
 # What the parser found in one message. `at` is where the faulty value starts.
 PARSED = np.dtype(
-    [(name, np.int64) for name in ("id_start", "id_size", "ts", "kind", "fault", "at", "topic")]
+    [
+        (name, np.int64)
+        for name in ("id_start", "id_size", "ts", "kind", "scaled_from", "fault", "at", "topic")
+    ]
 )
-_FIELDS = ("user", "levels", "ts", "suppress")
-_USER, _LEVELS, _TS, _SUPPRESS = range(4)
+_FIELDS = ("user", "levels", "ts", "suppress", "scaled_from")
+_USER, _LEVELS, _TS, _SUPPRESS, _SCALED_FROM = range(5)
 _BROKEN, _NIL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP, _OTHER = range(8)
 
 
@@ -240,6 +244,10 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
             if kind != _NUMBER or not 0 <= number < 2.0**62:
                 return Fault.BAD_TS.value
             found["ts"], at = int(number), start
+        elif field == _SCALED_FROM:
+            if kind != _NUMBER or not number >= 0:
+                return Fault.BAD_SCALED_FROM.value
+            found["scaled_from"], at = int(min(number, MAX_SCALED_FROM)), start
         elif kind == _BOOL:
             found["kind"], at = SUPPRESS if number else ALLOW, start
         else:

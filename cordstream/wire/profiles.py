@@ -32,6 +32,7 @@ _REASONS = {
     Fault.BAD_TS: "`ts` must be a number of milliseconds since 1970",
     Fault.TS_AHEAD: "`ts` is more than a day ahead",
     Fault.BAD_SUPPRESS: "`suppress` must be true or false, and come without `levels`",
+    Fault.BAD_SCALED_FROM: "`scaled_from` must be a number of views",
 }
 _SUGGESTIONS = 20  # per batch: each compares a name with every topic
 
@@ -65,9 +66,11 @@ class ProfileDecoder:
             values = _transcode(values, json, reasons)
             texts, levels, parsed = self._parse(values, keys, sent, now_ms)
         ids = Texts(texts.data, parsed["id_start"].copy(), parsed["id_size"].copy())
-        batch = ProfileBatch(
-            ids, levels, parsed["ts"].copy(), sent, parsed["kind"].astype(np.uint8)
+        kinds, scaled_from = (
+            parsed["kind"].astype(np.uint8),
+            parsed["scaled_from"].astype(np.uint16),
         )
+        batch = ProfileBatch(ids, levels, parsed["ts"].copy(), sent, kinds, scaled_from)
         faulty = np.flatnonzero(parsed["fault"]).tolist()
         rejections = [
             Rejection(i, reasons.get(i) or self._reason(texts, i, parsed[i], count < _SUGGESTIONS))
@@ -144,9 +147,12 @@ def encode_profiles(schema: Schema, batch: ProfileBatch, format: Format) -> list
         users[row][names[topic]] = scales[topic][rank]
     encode = msgspec.json.Encoder().encode if format == "json" else msgpack.Packer().pack
     columns = batch.ids.strings(), users, batch.ts.tolist(), batch.kinds.tolist()
-    return [
-        encode({"user": user, "levels": levels, "ts": ts})
+    messages = [
+        {"user": user, "levels": levels, "ts": ts}
         if kind == PROFILE
-        else encode({"user": user, "suppress": kind == SUPPRESS, "ts": ts})
+        else {"user": user, "suppress": kind == SUPPRESS, "ts": ts}
         for user, levels, ts, kind in zip(*columns, strict=True)
     ]
+    for row in np.flatnonzero(batch.scaled_from).tolist():
+        messages[row]["scaled_from"] = int(batch.scaled_from[row])
+    return list(map(encode, messages))

@@ -60,13 +60,13 @@ groups:
 
       - alert: CordstreamModelWithheld
         expr: |
-          sum by (job) (rate(cordstream_refinements_total{verdict=~"collapsed|worse|failed"}[30m]))
+          sum by (job) (rate(cordstream_refinements_total{verdict="failed"}[30m]))
             / sum by (job) (rate(cordstream_refinements_total[30m])) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Most refinements fail or are withheld.
-          remedy: Look for a producer that sends empty or identical profiles, and read the log.
+          summary: Most refinements fail.
+          remedy: Read the leading worker's log, which has the cause.
 
       - alert: CordstreamPublishingStuck
         expr: |

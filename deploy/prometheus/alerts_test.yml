@@ -84,12 +84,12 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{alertname="CordstreamModelStale",job="a"}', value: 1}]
 
-  - name: refinements are withheld as a rule, not now and then
+  - name: refinements fail as a rule, not now and then
     interval: 1m
     input_series:
       - *up
-      - {series: 'cordstream_refinements_total{job="a",verdict="collapsed"}', values: 0+1x30}
-      - {series: 'cordstream_refinements_total{job="b",verdict="worse"}', values: 0x9 1x20}
+      - {series: 'cordstream_refinements_total{job="a",verdict="failed"}', values: 0+1x30}
+      - {series: 'cordstream_refinements_total{job="b",verdict="failed"}', values: 0x9 1x20}
       - {series: 'cordstream_refinements_total{job="b",verdict="unchanged"}', values: 0+1x30}
     promql_expr_test:
       - expr: *firing

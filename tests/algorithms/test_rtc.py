@@ -5,8 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from cordstream.algorithms import rtc
 from cordstream.algorithms.points import Points
-from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.checkpoint import Checkpoint
+from cordstream.model.refinement import Refinement
 from cordstream.model.settings import ModelSettings
+from cordstream.model.snapshot import Sample, Snapshot
 from cordstream.schema.topics import UNKNOWN
 from tests.estimators.strategies import mixed_tables
 from tests.support.data import planted, points_of
@@ -100,8 +102,10 @@ def test_cells_that_touch_are_alike_and_a_resumed_map_stays_put():
 def test_the_engine_finds_k_with_this_map(k):
     levels, groups = planted(4000, 30, k, seed=k, imbalance=4)
     points, settings = points_of(levels), ModelSettings(map="rtc", map_side=8)
-    first = Refinement(Snapshot(points, levels), settings, Checkpoint(), None, 0).run()
+    first = Refinement(Snapshot(points, Sample(levels)), settings, Checkpoint(), None, 0).run()
     assert len(rtc.propose(points, first.checkpoint.neurons)) == len(first.model.ids) == k
     assert adjusted_rand_score(groups, first.model.score(levels).rows["first"]) > 0.98
-    again = Refinement(Snapshot(points, levels), settings, first.checkpoint, first.model, 0).run()
+    again = Refinement(
+        Snapshot(points, Sample(levels)), settings, first.checkpoint, first.model, 0
+    ).run()
     assert again.verdict == "unchanged"

@@ -5,9 +5,11 @@ from msgspec.structs import replace
 
 from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.tiers import fit_tiers, fit_topic_tiers, totals
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
-from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.refinement import Refinement
 from cordstream.model.settings import ModelSettings
+from cordstream.model.snapshot import Sample, Snapshot
 from cordstream.schema.errors import InputError
 from cordstream.schema.memberships import WHOLE
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
@@ -98,7 +100,7 @@ def test_only_the_default_spreads_msnbc():
 
 def test_turning_tiers_on_publishes_a_model_that_scores_them():
     levels, _ = planted(2000, 8, 3)
-    snapshot, settings = Snapshot(points_of(levels), levels), ModelSettings(segments=3)
+    snapshot, settings = Snapshot(points_of(levels), Sample(levels)), ModelSettings(segments=3)
     checkpoint, _, first = Refinement(snapshot, settings, Checkpoint(), None, 0).run()
     assert not first.score(levels).rows["tier"].any()
     assert Refinement(snapshot, settings, checkpoint, first, 0).run().verdict == "unchanged"

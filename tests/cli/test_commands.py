@@ -34,6 +34,8 @@ def exported(state):
 
 @pytest.mark.parametrize(("max_entries", "most"), [(None, 1.44), (4096, 1.45)])
 def test_fit_msnbc(tmp_path, monkeypatch, max_entries, most):
+    monkeypatch.setenv("CORDSTREAM_EVENTS__MAX_VIEWS", "0")  # the plain table of levels
+    monkeypatch.setenv("CORDSTREAM_MODEL__WEIGHTING", "equal")
     if max_entries:
         monkeypatch.setenv("CORDSTREAM_SUMMARY__MAX_ENTRIES", str(max_entries))
     arguments = ["fit", public_file(MSNBC), "--segments", 12, "--state", tmp_path, "--json"]

@@ -55,14 +55,14 @@ def test_one_user_sent_a_million_times_moves_no_centroid(local):
     local.govern("refine")
     histogram, centroids = (
         local.store.summary.tree.points().histogram,
-        local.store.checkpoint.centroids,
+        local.store.model.centroids,
     )
     for _ in range(100):
         local.put(USERS[:1] * 10_000, np.vstack([planted(9999, 10, 9)[0], LEVELS[:1]]))
         local.wait(steps=1)
     assert local.govern("refine") == {"model": 1}
     np.testing.assert_allclose(local.store.summary.tree.points().histogram, histogram)
-    np.testing.assert_allclose(local.store.checkpoint.centroids, centroids, atol=1e-4)
+    np.testing.assert_allclose(local.store.model.centroids, centroids, atol=1e-4)
 
 
 def test_erased_ids_leave_every_file_within_a_minute_under_load(local):
@@ -153,6 +153,7 @@ def test_republishing_is_measured_from_what_was_last_sent_and_resumes(local, mon
         )
         moved = any(now[f] != was[f] for f in ("first", "second", "core"))
         moved |= abs(int(now["weight"]) - int(was["weight"])) > 300
+        moved |= (now["weight"] <= 7500) != (was["weight"] <= 7500)  # it crossed `min_weight`
         assert record["published"] == (now if moved else was)
         sent += moved
     assert 0 < sent < 2000
@@ -173,12 +174,12 @@ def test_pinning_rolling_back_and_naming(local):
     assert (local.govern("refine"), local.store.model.ids) == ({"model": 3}, [1, 2, 3])
     local.govern("unpin")
     local.govern("refine")
-    assert local.store.model.ids == [1, 2, 3, 5]
+    assert local.store.model.ids == [1, 2, 3, 4]
     assert local.store.catalogue.name(local.store.model, 2) == "Gardeners"
     assert [(e.model, e.kind, e.segment) for e in local.store.catalogue.lineage[3:]] == [
         (2, "birth", 4),
         (3, "retirement", 4),
-        (4, "birth", 5),
+        (4, "return", 4),
     ]
 
 

@@ -21,4 +21,4 @@ def test_a_swapped_commit_order_is_caught(monkeypatch):
 
     monkeypatch.setattr(Pipeline, "commit", store_first)
     with pytest.raises(AssertionError):
-        list(map(simulate, range(1, 100)))
+        list(map(simulate, range(1, 400)))

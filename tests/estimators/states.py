@@ -2,7 +2,7 @@
 
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.texts import Texts
-from cordstream.store.writer import Writer
+from cordstream.store.reshaping import open_writer
 
 NOW_MS = 1_700_000_000_000
 
@@ -10,6 +10,6 @@ NOW_MS = 1_700_000_000_000
 def fill(folder, levels):
     """Store the profiles as the users u0, u1, …"""
     ids = Texts.of(f"u{n}" for n in range(len(levels)))
-    with Writer(folder) as store:
+    with open_writer(folder) as store:
         store.append(store.layout.users(ProfileBatch.of(ids, levels, NOW_MS), NOW_MS))
         store.fold_all()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cordstream import CFTree, FuzzyCentroids
-from cordstream.estimators.summary import Sample
+from cordstream.estimators.summary import Reservoir
 from cordstream.estimators.tables import Table
 from cordstream.schema.errors import InputError
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
@@ -152,7 +152,7 @@ def test_a_column_of_ids_is_refused():
 
 
 def test_a_sample_is_bounded_and_keeps_each_parts_weight():
-    sample = Sample.empty(2000, 1, np.random.default_rng(0))
+    sample = Reservoir.empty(2000, 1, np.random.default_rng(0))
     sample.add(np.zeros((1500, 1), np.uint8))
     assert sample.weights.tolist() == [1] * 1500
     sample.add(np.ones((1, 1), np.uint8), np.array([40_000]))

@@ -5,9 +5,6 @@ import pytest
 from msgspec.structs import replace
 from sklearn.metrics import adjusted_rand_score
 
-from cordstream.algorithms.fuzzy_centroids import Fit
-from cordstream.model.refinement import object_to
-from cordstream.model.search import Search
 from cordstream.schema.topics import UNKNOWN
 from tests.support.audiences import Audience
 from tests.support.data import cost, msnbc, planted, points_of
@@ -77,34 +74,59 @@ def test_a_new_audience_gets_a_segment_and_loses_it_when_it_leaves(base):
     ids, before = audience.model.ids, audience.firsts()
 
     audience.add(new)
-    assert audience.refine().verdict == "waiting"
     born = max(ids) + 1
     assert changes(audience.refine()) == [("birth", born, None)]
     assert np.mean(audience.firsts(new) == born) > 0.99
     assert np.mean(audience.firsts(old) == before) > 0.97
 
     audience.remove(np.arange(40_000) >= 38_000)
-    audience.refine(forced=True)
+    audience.refine()
     assert audience.model.ids == ids
     assert [(c.kind, c.segment) for c in audience.model.changes] == [("retirement", born)]
     audience.add(new)
-    assert changes(audience.refine(forced=True)) == [("birth", born + 1, None)]
+    assert changes(audience.refine()) == [("return", born, None)]
 
 
-def test_another_k_is_recorded_as_merges_and_splits():
+def test_an_even_merger_is_a_new_segment_and_both_ids_return():
     (audience := Audience(planted(6000, 12, 4)[0], segments=4)).refine()
+    before = audience.firsts()
     audience.settings = replace(audience.settings, segments=3)
-    [(kind, gone, heir)] = changes(audience.refine())
-    assert (kind, {*audience.model.ids, gone}) == ("merge", {1, 2, 3, 4})
+    born, (_, one, _), (_, other, _) = found = changes(audience.refine())
+    assert found == [("birth", 5, None), ("merge", one, 5), ("merge", other, 5)]
     audience.settings = replace(audience.settings, segments=4)
-    assert changes(audience.refine()) == [("split", 5, heir)]
+    assert changes(audience.refine()) == [
+        ("return", one, None),
+        ("return", other, None),
+        ("retirement", born[1], None),
+    ]
+    assert np.array_equal(audience.firsts(), before)
+
+
+def test_a_small_segment_merges_into_a_large_one_and_a_lumped_one_splits_off():
+    levels, labels = planted(6000, 12, 2, imbalance=4)
+    (audience := Audience(levels, segments=1)).refine()
+    audience.settings = replace(audience.settings, segments=2)
+    assert changes(audience.refine()) == [("split", 2, 1)]
+    assert np.array_equal(audience.firsts(), 2 - labels)
+    audience.settings = replace(audience.settings, segments=1)
+    assert changes(audience.refine()) == [("merge", 2, 1)]
+
+
+def test_switching_to_auto_or_to_another_weighting_fits_afresh():
+    (audience := Audience(planted(6000, 12, 4)[0], segments=9)).refine()
+    audience.settings = replace(audience.settings, segments="auto")
+    assert len(ids := audience.refine().model.ids) == 4
+    audience.settings = replace(audience.settings, weighting="balanced")
+    assert (audience.refine().model.weighting, audience.model.ids) == ("balanced", ids)
+    audience.settings = replace(audience.settings, weighting=None)
+    assert audience.refine().verdict == "unchanged"
 
 
 def test_small_segments_are_merged_away():
     levels, labels = planted(3000, 12, 4)
     (audience := Audience(levels)).refine()
     audience.remove((labels == 0) & (np.cumsum(labels == 0) > 49))
-    audience.refine(forced=True)
+    audience.refine()
     assert len(audience.model.ids) == 3
 
 
@@ -125,25 +147,3 @@ def test_few_distinct_profiles_give_few_segments(rows, k, segments):
     scored = audience.model.score(np.array([[UNKNOWN] * 2, rows[-1]], np.uint8)).rows
     assert (scored["first"] > 0).tolist() == [False, True]
     assert scored["weight"].tolist() == [0, 10_000]
-
-
-def test_a_collapsed_or_worse_model_is_withheld(monkeypatch):
-    (audience := Audience(planted(3000, 12, 4)[0], segments=4)).refine()
-    points, model = audience.tree.points(), audience.model
-
-    def fit(centroids):
-        return Fit(centroids, points.cost(points.nearest(centroids).which[:, 0]), 1)
-
-    assert object_to(points, fit(model.centroids[::-1]), model) is None
-    assert object_to(points, fit(model.centroids[[0, 1, 2, 2]]), model) == "worse"
-    monkeypatch.setattr(Search, "fixed", lambda *_: fit(np.tile(points.mean, (4, 1))))
-    assert audience.refine()[1:] == ("collapsed", None)
-    np.testing.assert_array_equal(audience.checkpoint.centroids, model.centroids)
-
-
-def test_names_say_what_sets_a_segment_apart():
-    levels = np.repeat(
-        np.array([[3, 0, 1, 2], [0, 4, 1, 0], [0, 0, 1, 0]], np.uint8), [100, 90, 300], axis=0
-    )
-    (audience := Audience(levels)).refine()
-    assert audience.model.names == ["t1 no, t0 no", "t0 high, t3 medium", "t1 absolute"]

@@ -59,7 +59,7 @@ def test_a_restore_does_not_undo_erasures(daemons, tmp_path):
         ("UPDATE pages SET ids = CAST(upper(ids) AS BLOB)", "an id does not match"),
         ("UPDATE pages SET ids = x'' WHERE address = 0", "records and ids do not match"),
         ("UPDATE blobs SET data = x'00' WHERE name = 'summary'", "SavedSummary is damaged"),
-        ("UPDATE meta SET value = '{}' WHERE key = 'census'", "counts of users by segment"),
+        ("DELETE FROM blobs WHERE name = 'census/0'", "counts of users by segment"),
         ("DELETE FROM models", "model 1 is missing"),
     ],
 )
@@ -85,7 +85,7 @@ def test_a_damaged_state_is_explained_and_left_alone(stopped, tmp_path):
 
 
 def test_a_newer_format_is_refused(stopped):
-    change(stopped, "PRAGMA user_version = 2")
+    change(stopped, "PRAGMA user_version = 3")
     assert "from a newer cordstream" in cordstream("run", "--state", stopped, check=1).stderr
 
 

@@ -10,7 +10,6 @@ from cordstream.config import parse_config
 from cordstream.daemon.fitting import fit
 from cordstream.store import Reader
 from cordstream.store.checking import problems
-from cordstream.store.facts import by_segment
 from cordstream.transports.files import open_source
 from cordstream.views.lookups import Found
 from tests.support.daemons import profiles, schema_section, toml
@@ -56,7 +55,7 @@ def test_users_who_have_expired_leave_before_the_model_is_fitted(tmp_path, monke
         fit_messages(tmp_path, PROFILES[:1000])
     fit_messages(tmp_path, PROFILES[1000:1500], users={"expire_after": "1h"})
     with Reader(tmp_path / "state") as state:
-        assert (problems(state), state.tree().users, by_segment(state.census()).total()) == (
+        assert (problems(state), state.tree().users, state.folded_users()) == (
             [],
             500,
             500,

@@ -4,9 +4,12 @@ import numpy as np
 
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.algorithms.geometry import Geometry
+from cordstream.model.catalogue import Catalogue, unpinned
+from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
-from cordstream.model.refinement import Checkpoint, Refinement, Snapshot
+from cordstream.model.refinement import Refinement
 from cordstream.model.settings import ModelSettings
+from cordstream.model.snapshot import Sample, Snapshot
 from cordstream.store import codec
 from tests.support.data import schema_of
 
@@ -28,12 +31,24 @@ class Audience:
 
     def refine(self, **options):
         sample = self.levels[:: max(1, len(self.levels) // 20_000)].copy()
-        snapshot = Snapshot(self.tree.points(), sample)
+        snapshot = Snapshot(self.tree.points(), Sample(sample))
         outcome = Refinement(
             snapshot, self.settings, self.checkpoint, self.model, 0, **options
         ).run()
         self.checkpoint, self.model = outcome.checkpoint, outcome.model or self.model
         return outcome
+
+    def replace_all(self, levels):
+        self.remove(np.ones(len(self.levels), bool))
+        self.add(levels)
+
+    def unpin(self):
+        self.checkpoint = unpinned(Catalogue(checkpoint=self.checkpoint)).catalogue.checkpoint
+
+    def moved_by_refining(self):
+        before = self.firsts()
+        self.refine()
+        return np.mean(self.firsts() != before)
 
     def restart(self):
         self.checkpoint = codec.loads(codec.dumps(self.checkpoint), Checkpoint)

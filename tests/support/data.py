@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from cordstream.algorithms.geometry import Geometry
@@ -15,6 +16,7 @@ from cordstream.schema.topics import UNKNOWN, Schema
 ROOT = Path(__file__).parents[2]
 LEVELS = ["no", "little", "medium", "high", "absolute"]
 MSNBC = "msnbc990928.seq.gz"
+JOURNEY = "journey-purchases.csv.gz"
 
 
 def missing(what):
@@ -37,9 +39,30 @@ def msnbc_views():
     return users, np.array(b" ".join(lines).split(), int) - 1
 
 
+def counts_of_views(users, topics):
+    width = topics.max() + 1
+    return np.bincount(users * width + topics, minlength=(users.max() + 1) * width).reshape(
+        -1, width
+    )
+
+
 def levels_of_views(users, topics):
-    counts = np.bincount(users * 17 + topics, minlength=(users.max() + 1) * 17).reshape(-1, 17)
-    return np.digitize(counts, [1, 2, 4, 8]).astype(np.uint8)
+    """From plain counts, as in the MSNBC profiles."""
+    return np.digitize(counts_of_views(users, topics), [1, 2, 4, 8]).astype(np.uint8)
+
+
+def scaled_levels(counts):
+    """The default rule for clicks, in whole numbers: at most 32 views, rounded half up."""
+    totals = np.maximum(counts.sum(axis=1, keepdims=True), 32)
+    return np.digitize((64 * counts + totals) // (2 * totals), [1, 2, 4, 8]).astype(np.uint8)
+
+
+@cache
+def journey():
+    """Each purchase's household, category and day of the year, all numbered from 0."""
+    table = pd.read_csv(public_file(JOURNEY), parse_dates=["ts"])
+    users, topics = (pd.factorize(table[name], sort=True)[0] for name in ("user", "topic"))
+    return users, topics, (table["ts"] - pd.Timestamp("2017-01-01")).dt.days.to_numpy()
 
 
 @cache
@@ -62,6 +85,18 @@ def planted(users, topics, groups, seed=0, noise=0.35, imbalance=1, unknown=0.0)
     levels = np.clip(modes[labels] + steps, 0, 4).astype(np.uint8)
     if unknown:
         levels[rng.random(levels.shape) < unknown] = UNKNOWN
+    return levels, labels
+
+
+def sparse_audiences(users, topics, seed=0, touched=1.0, noise=0):
+    """100 audiences of 12 topics each, and users who read a share of theirs and `noise` others."""
+    rng, rows = np.random.default_rng(seed), np.arange(users)[:, None]
+    own = np.array([rng.choice(topics, 12, replace=False) for _ in range(100)])
+    levels, labels = np.zeros((users, topics), np.uint8), rng.integers(0, 100, users)
+    levels[rows, rng.integers(0, topics, (users, noise))] = 1
+    levels[rows, own[labels]] = rng.integers(1, 5, (users, 12)) * (
+        rng.random((users, 12)) < touched
+    )
     return levels, labels
 
 

@@ -107,13 +107,13 @@ def test_picks_are_previewed_discarded_applied_and_rolled_back(page, daemon):
         expect(page.locator(".comparison dd").first).to_contain_text(f"{moved:,}")
         assert get(daemon, "status")["model"] == first["model"]
         press(page, ending)
-    expect(page.locator("h1")).to_have_text("6,000 users in 2 segments")
+    expect(page.locator("h1")).to_have_text("6,000 users in 3 segments")  # with everyone else
     assert get(daemon, "status")["control"] == "picked"
 
     page.get_by_role("link", name="Models").click()
     expect(region(page, "Lineage")).to_contain_text(re.compile("merged into|retired"))
     press(page, f"Compare model {first['model']}")
-    expect(page.locator(".comparison")).to_contain_text(f"2 → {GROUPS}")
+    expect(page.locator(".comparison")).to_contain_text(f"3 → {GROUPS}")
     press(page, "Roll back")
     expect(page.locator(".banner")).to_contain_text("pinned")
     ids = [segment["id"] for segment in get(daemon, "segments")["segments"]]

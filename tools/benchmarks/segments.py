@@ -1,6 +1,8 @@
 """What segments are worth to an ad server, and how still they stand."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -8,7 +10,9 @@ from sklearn.cluster import KMeans, MiniBatchKMeans
 
 from cordstream import Cord
 from tests.support.audiences import Audience
+from tests.support.campaigns import journey_trial, msnbc_trial
 from tests.support.data import levels_of_views, msnbc, msnbc_views
+from tests.support.streams import journey_by_week, msnbc_in_a_window
 from tools.benchmarks._harness import table
 
 SEEDS = range(5)
@@ -55,6 +59,39 @@ def hidden_views():
         yield name, *(f"{np.median(r):.1%} ({r.min():.1%} to {r.max():.1%})" for r in results)
 
 
+def campaign_lift():
+    """Through `init` and `fit` with default settings, beside k-means on shares at the same k."""
+    for name, trial in (("MSNBC", msnbc_trial()), ("Journey", journey_trial())):
+        results = []
+        for seed in SEEDS:
+            with tempfile.TemporaryDirectory() as folder:
+                found = trial.fit(Path(folder), "--seed", seed)
+            k = found["segment_1"].nunique()
+            results.append((k, trial.lift_of(found), trial.lift_of_k_means(k, seed)))
+        ks, *lifts = np.transpose(results)
+        spans = (f"{np.median(r):.2f} ({r.min():.2f} to {r.max():.2f})" for r in lifts)
+        yield name, f"{np.median(ks):.0f}", *spans
+
+
+def streams():
+    """The share of stored users whom a refinement moves, after the stream's first quarter."""
+    for name, stream in (
+        ("Journey, by week", journey_by_week),
+        ("MSNBC, in a window", msnbc_in_a_window),
+    ):
+        audiences, moves = zip(*map(stream, SEEDS), strict=True)
+        published = np.count_nonzero(moves, axis=1).max()
+        segments = np.median([len(audience.model.ids) for audience in audiences])
+        median = np.median(moves, axis=1).max()
+        yield (
+            name,
+            f"{segments:.0f}",
+            f"{published} of {len(moves[0])}",
+            f"{median:.1%}",
+            f"{np.max(moves):.1%}",
+        )
+
+
 def stability():
     """A window of 200,000 users moves on by a tenth, twenty times, with a restart in the middle."""
     levels = np.random.default_rng(0).permutation(msnbc())
@@ -87,6 +124,14 @@ def stability():
 
 
 def run():
+    table(
+        ["Campaign lift, median of 5 seeds", "Segments", "Ours", "k-means on shares"],
+        campaign_lift(),
+    )
+    table(
+        ["Worst of 5 seeds", "Segments", "Refinements that moved anyone", "Median move", "Largest"],
+        streams(),
+    )
     table(
         ["Hits, median of 5 seeds", "By the first segment", "By both, weighted"],
         hidden_views(),

@@ -7,9 +7,9 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.daemon.cluster.changelog import Entry
+from cordstream.daemon.opening import event_settings
 from cordstream.daemon.pipeline import Pipeline, Step
 from cordstream.profiles.counter import EventCounter
-from cordstream.profiles.settings import EventSettings
 from cordstream.records.clicks import count_views
 from cordstream.records.keys import KeyIndex
 from cordstream.records.users import EXPIRED, Users
@@ -24,7 +24,7 @@ class Clicks:
     def __init__(self, pipeline: Pipeline, homes_topic: str, owned: Array) -> None:
         self._pipeline, self._store = pipeline, pipeline.store
         self._homes_topic, self._owned = homes_topic, owned
-        settings, schema = pipeline.config.events or EventSettings(), pipeline.store.schema
+        settings, schema = event_settings(pipeline.config, pipeline.store), pipeline.store.schema
         self._decoder, self._counter = (
             EventDecoder(settings, schema),
             EventCounter(settings, schema),

@@ -5,7 +5,8 @@
 | `identity/*` | a worker that finds none; the first stands | `Identity` |
 | `layout/*` | each worker | the layout of the records that it logs |
 | `model/*`, `catalogue`, `round` | the leader | |
-| `part/*`, `census/*` | each worker | its summary for a round; a home's census |
+| `max_views` | the first worker, or one whose config sets it | `events.max_views` |
+| `part/*`, `members/*` | each worker | its summary for a round; a home's census |
 | `ask/*`, `answer/*` | any node; the leader | an operator's action, and its result |
 """
 

@@ -103,14 +103,14 @@ class Outlet:
         control, (catalogue, new) = self._session.control, decision
         if new:
             yield control.put(f"model/{new.version}", new)
-            for name in control.names("model/"):
-                if int(name.removeprefix("model/")) <= new.version - KEPT_MODELS:
-                    yield control.delete(name)
+            versions = {int(name.removeprefix("model/")) for name in control.names("model/")}
+            for version in sorted(versions | {new.version})[:-KEPT_MODELS]:
+                yield control.delete(f"model/{version}")
         yield control.put("catalogue", catalogue)
         if (model := new or self._store.model) and (
             new or catalogue.names != self._store.catalogue.names
         ):
-            documents = describe_catalogue(model, catalogue)
+            documents = describe_catalogue(model, catalogue, self._store.facts.min_weight)
             encode = getattr(msgspec, self._session.settings.format).encode
             keys, values = [key.encode() for key in documents], map(encode, documents.values())
             yield Outgoing(self._names.segments, keys, list(values), 0)

@@ -10,7 +10,7 @@ from cordstream.algorithms.geometry import Geometry
 from cordstream.algorithms.nearest import SparseRows
 from cordstream.algorithms.points import Points
 from cordstream.compiled import Array
-from cordstream.model.refinement import Snapshot
+from cordstream.model.snapshot import Sample, Snapshot
 from cordstream.schema.topics import Schema
 
 
@@ -29,7 +29,7 @@ class Part(msgspec.Struct, frozen=True, eq=False):
     schema: Schema
     rows: SparseRows
     counts: Array
-    sample: Array
+    sample: Sample
 
     @classmethod
     def of(cls, round: Round, homes: list[int], snapshot: Snapshot) -> "Part":
@@ -53,4 +53,4 @@ def merge(parts: Sequence[Part], round: Round, schema: Schema, homes: int) -> Sn
     counts = np.concatenate([part.counts for part in parts])
     audience = Points(Geometry(schema), rows, counts).histogram if len(counts) else None
     points = Points(Geometry(schema, audience), rows, counts)
-    return Snapshot(points, np.concatenate([part.sample for part in parts]))
+    return Snapshot(points, Sample.concatenate([part.sample for part in parts]))

@@ -11,12 +11,13 @@ from cordstream.daemon.opening import renames
 from cordstream.daemon.pipeline import Pipeline
 from cordstream.logs import log
 from cordstream.model.catalogue import Catalogue, Decision
+from cordstream.model.census import Census
 from cordstream.model.model import Model
-from cordstream.model.topic_change import carry_catalogue, carry_model
+from cordstream.model.topic_change import carry_catalogue, carry_census, carry_model
 from cordstream.records.topic_change import TopicChange
+from cordstream.records.upgrade import upgrade
 from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
-from cordstream.store.facts import Census
 from cordstream.store.reshaping import is_blank, reshape
 from cordstream.transports.kafka import topics
 from cordstream.transports.kafka.interface import Clients, KafkaError, Outgoing, RefusedError
@@ -44,6 +45,8 @@ class Session:
             self.control = Control(self.names.control, consumer, self.admin)
             self.identity = self._agree(founds)
             self._adopt(known, reattach)
+            if founds:
+                self._share_max_views()
             self.layout_name = layout_name(self._store.layout)
             if founds and self.layout_name not in self.control.names(self.layout_name):
                 self.post(self.control.put(self.layout_name, self._store.layout))
@@ -86,12 +89,24 @@ class Session:
                 self._topics[t].partitions for t in (self.names.changelog, self.names.memberships)
             ]
             identity = Identity(self._store.layout.secret, *counts)
-            self.post(self.control.put(f"identity/{uuid.uuid4().hex}", identity))
+            rule = self.control.put("max_views", [self._store.notes.max_views])
+            self.post(rule, self.control.put(f"identity/{uuid.uuid4().hex}", identity))
             self.control.catch_up()
         for name in self.control.names("identity/"):
             if first := self.control.get(name, Identity):
                 return first
         raise KafkaError("no worker has started yet")
+
+    def _share_max_views(self) -> None:
+        """A worker whose config is silent follows the group. Format 1 never scaled counts."""
+        store, events = self._store, self._pipeline.config.events
+        [shared] = self.control.get("max_views", list[int | None]) or [0]
+        if events and events.max_views not in (None, shared):
+            self.post(self.control.put("max_views", [events.max_views]))
+        elif store.notes.max_views != shared:
+            with store.transaction():
+                store.notes.max_views = shared
+                store.start_sweep()
 
     def _adopt(self, known: dict[str, str], reattach: bool) -> None:
         store, notes = self._store, self._store.notes
@@ -120,13 +135,12 @@ class Session:
         changed = list(self.control.take_changed())
         if "catalogue" in changed:
             self._follow_catalogue()
-        if any(name.startswith("census/") for name in changed):
-            peers: Census = {
-                int(name.removeprefix("census/")): self.control.get(name, dict[int, int]) or {}
-                for name in self.control.names("census/")
-            }
-            with self._store.transaction():
-                self._store.put_meta(peers=peers)
+        for name in (name for name in changed if name.startswith("members/")):
+            told = self.control.get(name, tuple[str, Census])
+            if told:
+                census = carry_census(self._change(self._layout(told[0]).schema), told[1])
+                with self._store.transaction():
+                    self._store.put_blob(name.replace("members", "peer"), census)
         return changed
 
     def _follow_catalogue(self) -> None:
@@ -140,10 +154,9 @@ class Session:
         with store.transaction():
             for name in set(self.control.names("model/")) - known:
                 if model := self.control.get(name, Model):
-                    same = model.schema == store.schema
-                    store.put_model(
-                        model if same else carry_model(self._change(model.schema), model)
-                    )
+                    if model.schema != store.schema:
+                        model = carry_model(self._change(model.schema), model)
+                    store.put_model(model)
             if catalogue.schema and catalogue.schema != store.schema:
                 catalogue = carry_catalogue(self._change(catalogue.schema), catalogue)
             store.decide(Decision(catalogue))
@@ -153,15 +166,18 @@ class Session:
 
     def users(self, entry: Entry) -> Users:
         """An entry's users in this state's layout, which the writer's may predate."""
-        mine = self._store.layout
-        if entry.layout == self.layout_name:
-            return mine.unpack([entry.records], [entry.ids])
-        if entry.layout not in self._layouts:
+        theirs, mine = self._layout(entry.layout), self._store.layout
+        users = theirs.unpack([entry.records], [entry.ids])
+        return Users(
+            upgrade(users.records, theirs, mine, renames(self._pipeline.config)), users.ids
+        )
+
+    def _layout(self, name: str) -> Layout:
+        if name == self.layout_name:
+            return self._store.layout
+        if name not in self._layouts:
             self.control.catch_up()
-            if (theirs := self.control.get(entry.layout, Layout)) is None:
-                raise RefusedError(
-                    f"{self.names.control} has lost {entry.layout}. {topics.REATTACH}"
-                )
-            self._layouts[entry.layout] = theirs
-        theirs = self._layouts[entry.layout]
-        return self._change(theirs.schema).users(theirs.unpack([entry.records], [entry.ids]), mine)
+            if (theirs := self.control.get(name, Layout)) is None:
+                raise RefusedError(f"{self.names.control} has lost {name}. {topics.REATTACH}")
+            self._layouts[name] = theirs
+        return self._layouts[name]

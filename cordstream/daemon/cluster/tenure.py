@@ -13,14 +13,15 @@ from cordstream.daemon.housekeeper import Job
 from cordstream.daemon.pipeline import Step
 from cordstream.logs import log
 from cordstream.model.catalogue import Catalogue, Decision
+from cordstream.model.census import Census
 from cordstream.schema.errors import InputError, RequestError
-from cordstream.store.facts import Census
+from cordstream.store import codec
 
 if TYPE_CHECKING:
     from cordstream.daemon.cluster.worker import Worker
 
 _ROUND_S, _FORCED_ROUND_S = 30, 110
-_CENSUS_S = 1
+_CENSUS_S, _CENSUS_BYTES_PER_S = 1, 20_000
 
 
 class Tenure:
@@ -29,7 +30,7 @@ class Tenure:
         self.outlet, self.homes = outlet, homes
         self.intake = Intake(worker.pipeline, worker.session, homes)
         self._alone = len(homes) == self._store.layout.homes
-        self._told: Census = {}
+        self._told: dict[int, bytes] = {}  # each home's census, as last sent
         self._tell_at = 0.0
         self._copying = False
 
@@ -50,7 +51,7 @@ class Tenure:
         if not self._alone and worker.clock.steady() >= self._tell_at:
             self._tell_census()
         for home, place in self._store.notes.logs.items():
-            users = sum(self._store.counts.get(home, {}).values()) + self._store.unfolded()
+            users = self._census(home).total + self._store.unfolded()
             if not self._copying and needs_copy(place, users, worker.clock.now_ms()):
                 self._copying = True
                 self._spawn(self._copy(home))
@@ -65,13 +66,19 @@ class Tenure:
         yield from self.outlet.copy(home)
         self._copying = False
 
+    def _census(self, home: int) -> Census:
+        return self._store.counts.get(home) or Census.empty(self._store.cells)
+
     def _tell_census(self) -> None:
-        self._tell_at = self._worker.clock.steady() + _CENSUS_S
-        census = {home: self._store.counts.get(home, {}) for home in self.homes}
-        news = [h for h in self.homes if census[h] != self._told.get(h)]
+        now = {home: codec.dumps(self._census(home)) for home in self.homes}
+        news = [home for home in self.homes if now[home] != self._told.get(home)]
+        sent = sum(len(now[home]) for home in news)
+        self._tell_at = self._worker.clock.steady() + max(_CENSUS_S, sent / _CENSUS_BYTES_PER_S)
         if news:
-            self.outlet.transact([self._control.put(f"census/{h}", census[h]) for h in news], [])
-            self._told = census
+            name, control = self._worker.session.layout_name, self._control
+            messages = [control.put(f"members/{h}", (name, self._census(h))) for h in news]
+            self.outlet.transact(messages, [])
+            self._told = now
 
     def _answer(self, ticket: str) -> Job:
         ask = self._control.get(f"ask/{ticket}", Ask)

@@ -25,7 +25,12 @@ _SEQUENCE = re.compile(rb"\s*\d+([ \t]+\d+)*\s*")
 
 
 def open_source(
-    path: str, config: Config, now_ms: int, stored: Schema | None = None, keep: str | None = None
+    path: str,
+    config: Config,
+    now_ms: int,
+    stored: Schema | None = None,
+    keep: str | None = None,
+    stored_max_views: int | None = None,
 ) -> Source:
     """Open `path`, or stdin for `-`. The schema is the config's, else `stored`, else inferred.
 
@@ -35,7 +40,7 @@ def open_source(
         file = Input(path, config.input.encoding)
         on_failure.push(file.cleanup)
         schema = config.schema.build() if config.schema else stored
-        source = _open(Request(file, config, now_ms, schema, keep))
+        source = _open(Request(file, config, now_ms, schema, keep, stored_max_views))
         if keep is not None and not source.keeps_labels:
             raise InputError("a column of labels needs a wide table, with a row for each user")
         on_failure.pop_all()

@@ -12,10 +12,9 @@ from cordstream.compiled import Array
 from cordstream.profiles import pages
 from cordstream.profiles.columns import Chunk, as_text, flags, texts, trimmed
 from cordstream.profiles.counter import EventCounter
-from cordstream.profiles.edges import DEFAULT_LEVELS, quantile_edges
+from cordstream.profiles.edges import DEFAULT_LEVELS
 from cordstream.profiles.events import EventReader, Events, needs_time, pseudonymous
 from cordstream.profiles.fields import Fields
-from cordstream.profiles.settings import EventSettings
 from cordstream.profiles.toml import assignment
 from cordstream.profiles.users import UserIndex, fingerprints, grown, numbered, pseudonyms
 from cordstream.profiles.visits import VIEW, clean_visits
@@ -39,10 +38,11 @@ class ClickSource(Source):
     """Memory grows with the users. Only the options on visits hold the views too."""
 
     unit = "events"
+    counts_clicks = True
 
     def __init__(self, request: Request, table: Table) -> None:
         super().__init__(request)
-        settings = request.config.events or EventSettings()
+        settings = request.events
         settings = replace(settings, preset=settings.preset or table.preset)
         if (settings.preset == "log") != (table.preset == "log"):
             raise InputError("events.preset is `log` for access logs, and for nothing else")
@@ -121,9 +121,10 @@ class ClickSource(Source):
         counters, users, starts = (
             self._by_visit() if self._settings.visit_keys() else self._by_user()
         )
+        rule = self._counter.rule
         if self._settings.quantiles is not None:
-            self._counter.edges = quantile_edges(counters["counts"], self._settings.quantiles)
-            edges = dict(zip(self.schema.names, self._counter.edges, strict=True))
+            rule = rule.at_quantiles(counters["counts"], self._settings.quantiles)
+            edges = dict(zip(self.schema.names, rule.edges, strict=True))
             self.findings.events = {**(self.findings.events or {}), "edges": edges}
             self.notes.append(f"in [events], the quantiles come to {assignment('edges', edges)}")
         if skipped := +self._reader.skipped:
@@ -138,8 +139,9 @@ class ClickSource(Source):
             part = slice(start, start + size)
             ids = self._public_ids(everyone, users[part], None if starts is None else starts[part])
             latest = counters["latest"][part]
-            levels = self._counter.levels(counters[part])
-            yield ProfileBatch.of(ids, levels, now, np.where(latest > 0, latest, now))
+            levels, scaled_from = rule.cut(counters["counts"][part])
+            ts = np.where(latest > 0, latest, now)
+            yield ProfileBatch.of(ids, levels, now, ts, scaled_from=scaled_from)
 
     def _events(self) -> Iterator[tuple[Chunk, Events]]:
         for chunk in self._chunks():

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cordstream.compiled import Array, kernel
-from cordstream.profiles.edges import DEFAULT_LEVELS, cut, fixed_edges, quantile_edges
-from cordstream.profiles.settings import EventSettings
+from cordstream.profiles.edges import DEFAULT_LEVELS, LevelRule
 from cordstream.profiles.users import numbered
 from cordstream.profiles.words import Names, listed
 from cordstream.schema.batch import ProfileBatch, Rejection
@@ -22,6 +21,8 @@ _LEFT_OUT = -1
 class SequenceSource(Source):
     """Lines that start with `%` are comments. The first other line names the topics."""
 
+    counts_clicks = True
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         names, self._header_line = self._header()
@@ -34,8 +35,8 @@ class SequenceSource(Source):
         codes = np.flatnonzero(self._topic_of_code[1:] == _LEFT_OUT)
         if len(codes):
             self.notes.append(f"not in the schema: {listed(names[code] for code in codes)}")
-        self._settings = request.config.events or EventSettings()
-        self._edges = fixed_edges(self._settings, self.schema)
+        self._settings = request.events
+        self._rule = LevelRule.of(self._settings, self.schema)
 
     def _header(self) -> tuple[list[str], int]:
         for block in self._request.file.blocks(chars=4096):
@@ -49,13 +50,13 @@ class SequenceSource(Source):
     def _read(self) -> Iterator[ProfileBatch]:
         if self._settings.quantiles is not None:
             counts = np.concatenate([counts[~bad] for counts, _, bad in self._views()])
-            self._edges = quantile_edges(counts, self._settings.quantiles)
+            self._rule = self._rule.at_quantiles(counts, self._settings.quantiles)
         reason = f"expected topic codes from 1 to {len(self._topic_of_code) - 1}"
         for counts, lines, bad in self._views():
             numbers = np.arange(1, len(lines) + 1) + self.accepted + self.rejected
-            batch = ProfileBatch.of(
-                numbered(numbers), cut(counts, self._edges), self._request.now_ms
-            )
+            levels, scaled_from = self._rule.cut(counts)
+            now_ms = self._request.now_ms
+            batch = ProfileBatch.of(numbered(numbers), levels, now_ms, scaled_from=scaled_from)
             rejections = [Rejection(line, reason) for line in lines[bad].tolist()]
             self._count(len(lines) - len(rejections), rejections)
             yield batch[~bad] if rejections else batch

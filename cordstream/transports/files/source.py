@@ -9,6 +9,7 @@ from typing import Any, Self
 from cordstream.compiled import Array
 from cordstream.config import Config
 from cordstream.profiles.inference import Guess
+from cordstream.profiles.settings import EventSettings
 from cordstream.profiles.words import listed
 from cordstream.schema.batch import ProfileBatch, Rejection
 from cordstream.schema.errors import InputError, shorten
@@ -28,6 +29,11 @@ class Request:
     now_ms: int
     schema: Schema | None
     keep: str | None
+    stored_max_views: int | None
+
+    @property
+    def events(self) -> EventSettings:
+        return (self.config.events or EventSettings()).inheriting(self.stored_max_views)
 
 
 @dataclass(slots=True)
@@ -45,6 +51,7 @@ class Source(ABC):
     schema: Schema
     unit = "rows"  # what `accepted` and `rejected` count
     keeps_labels = False
+    counts_clicks = False
 
     def __init__(self, request: Request) -> None:
         self.name = request.file.name

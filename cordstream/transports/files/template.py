@@ -19,6 +19,7 @@ from cordstream.transports.files.source import Source
 _WIDTH = 100
 _EVENT_HINTS = {
     "edges": "edges = [1, 2, 4, 8]  # the views at which each level above the lowest starts",
+    "max_views": "max_views = 32  # a heavier reader's counts are scaled down to this total",
     "half_life": 'half_life = "14d"  # older views count for less',
     "id": 'id = "event_id"  # with it, a repeated event counts once',
     "rules": 'rules = { "/sport/*" = "sports" }  # topics by URL',
@@ -41,7 +42,10 @@ def config_text(source: Source, config: Config) -> str:
         lines += ["", "[input]", *(assignment(*item) for item in keys.items())]
     if source.findings.events is not None:
         lines += ["", "[events]", *_events(source, config.events or EventSettings())]
-    return "\n".join([*lines, "", "[model]", 'segments = "auto"  # or a number', ""])
+    lines += ["", "[model]", 'segments = "auto"  # or a number']
+    if source.counts_clicks:
+        lines.append('weighting = "balanced"  # a small topic counts as much as a large one')
+    return "\n".join([*lines, ""])
 
 
 def _schema(schema: Schema, remarks: dict[str, str]) -> Iterator[str]:

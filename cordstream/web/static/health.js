@@ -9,10 +9,7 @@ import { state } from "./store.js";
 const LAST_REFINEMENT = {
   published: "published a model",
   unchanged: "found no change",
-  waiting: "is confirming a change",
   pinned: "left the pinned model",
-  collapsed: "withheld a collapsed model",
-  worse: "withheld a worse model",
 };
 
 function nodeCard(status) {

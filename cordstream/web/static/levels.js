@@ -38,16 +38,24 @@ export function profileChips(levels) {
   );
 }
 
+/** The share of users whose level is known. A topic's shares sum to it. */
+const knownShare = (shares) => shares.reduce((sum, share) => sum + share, 0);
+
+const amongKnown = (shares) => shares.map((share) => share / (knownShare(shares) || 1));
+
 /** How far two distributions over a topic's levels are apart, in level steps. */
 function gap(topic, shares, audience) {
   let running = 0;
-  const differences = shares.map((share, rank) => share - audience[rank]);
+  const usual = amongKnown(audience);
+  const differences = amongKnown(shares).map((share, rank) => share - usual[rank]);
   const parts = differences.map((part) => (topic.ordered ? (running += part) : part / 2));
   return parts.reduce((sum, part) => sum + Math.abs(part), 0);
 }
 
 function stack(topic, shares, whose) {
-  const words = shares.map((share, rank) => `${topic.levels[rank]} ${percent(share)}`).join(", ");
+  const parts = shares.map((share, rank) => `${topic.levels[rank]} ${percent(share)}`);
+  const unknown = 1 - knownShare(shares);
+  const words = [...parts, ...(unknown < 0.005 ? [] : [`unknown ${percent(unknown)}`])].join(", ");
   const pieces = shares.map((share, rank) =>
     h("span", { style: `width: ${100 * share}%; background: ${levelColor(topic, rank)}` }),
   );
@@ -56,9 +64,10 @@ function stack(topic, shares, whose) {
 
 /** The median of an ordered topic, or else the commonest level. */
 function typicalLevel(topic, shares) {
+  if (!knownShare(shares)) return "unknown";
   let running = 0;
   const rank = topic.ordered
-    ? shares.findIndex((share) => (running += share) >= 0.5)
+    ? amongKnown(shares).findIndex((share) => (running += share) >= 0.5)
     : shares.indexOf(Math.max(...shares));
   return topic.levels[rank];
 }

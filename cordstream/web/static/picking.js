@@ -38,7 +38,7 @@ export function pickingCard() {
     ),
     note(
       preview
-        ? "Nothing has changed yet. Applying publishes these segments, and holds their number until you unpin."
+        ? "Nothing has changed yet. Applying publishes these segments, and holds them until you unpin."
         : "Choose a cell in each bright area that should be a segment. Choose it again to drop it.",
     ),
     preview && comparisonView(preview),

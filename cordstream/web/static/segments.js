@@ -98,6 +98,7 @@ export function segmentCard() {
     h("header", renaming ? nameForm(segment) : nameHeading(segment)),
     figures([
       ["Users", count(segment.users)],
+      ["Reached by ads", count(segment.reach)],
       ["Of everyone", percent(segment.share, 1)],
       ["In its core", percent(segment.core_share)],
     ]),

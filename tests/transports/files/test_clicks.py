@@ -12,7 +12,14 @@ from hypothesis import strategies as st
 from cordstream.config import Config
 from cordstream.schema.errors import InputError
 from cordstream.transports.files import open_source
-from tests.support.data import MSNBC, msnbc, msnbc_views, public_file
+from tests.support.data import (
+    MSNBC,
+    counts_of_views,
+    msnbc,
+    msnbc_views,
+    public_file,
+    scaled_levels,
+)
 
 SCHEMA = "[schema]\nlevels = [0, 1, 2, 3, 4]\ntopics = ['news', 'sports']\n[events]\n"
 EXACT = SCHEMA + "edges = [1, 2, 3, 4]\n"
@@ -36,7 +43,9 @@ def everything(path):
 def test_msnbc_replayed_as_clicks_gives_the_profiles_of_the_sequences(tmp_path):
     sequences, ids, levels = everything(public_file(MSNBC))
     assert (ids == np.arange(1, 989_819)).all()
-    assert (levels == msnbc()).all()
+    assert (levels == scaled_levels(counts_of_views(*msnbc_views()))).all()
+    light = np.bincount(msnbc_views()[0]) <= 32
+    assert (levels == msnbc())[light].all()
 
     users, topics = msnbc_views()
     order = np.random.default_rng(0).permutation(len(users))
