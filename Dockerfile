@@ -13,7 +13,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent \
 COPY --from=build /opt/cordstream /opt/cordstream
 
 # Kernels are compiled for the CPU that runs them, so they cannot be built in. They are cached in
-# /tmp, which ends with the container, so that no release ever loads another's.
+# /tmp, the one folder beside the state that the daemon can write to.
 ENV PATH="/opt/cordstream/bin:$PATH" \
     NUMBA_CACHE_DIR=/tmp/kernels \
     CORDSTREAM_STATE=/var/lib/cordstream/state \

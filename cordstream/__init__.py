@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 # Loaded on first use, so that the daemon and the command line never import scikit-learn.
-_HOMES = {
+_MODULES = {
     "CFTree": "cordstream.estimators",
     "Cord": "cordstream.estimators",
     "FuzzyCentroids": "cordstream.estimators",
@@ -14,10 +14,10 @@ _HOMES = {
     "Client": "cordstream.transports.client",
     "ProfileProducer": "cordstream.transports.producer",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'cordstream' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

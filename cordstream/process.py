@@ -2,20 +2,10 @@
 
 import gc
 import os
-import sys
-
-
-class _WithoutPandas:
-    """No command uses pandas, but pyarrow and sqlite-utils load it if it is installed."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does without pandas", name=name)
 
 
 def tune(collect_every: int) -> None:
     """Call this before NumPy is imported. The collector runs after so many new objects."""
-    sys.meta_path.insert(0, _WithoutPandas())
     # Our matrices are small, and idle BLAS threads would spin on the cores that lookups need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A batch makes thousands of objects and no cycles, which the collector would walk in vain.

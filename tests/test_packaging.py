@@ -12,6 +12,7 @@ KERNEL_TESTS = [
     "tests/records/test_keys.py",
     "tests/store/test_reader.py",
     "tests/algorithms",
+    "tests/profiles",
 ]
 
 

@@ -25,7 +25,7 @@ class Entries(NamedTuple):
     histograms: Array  # float64 [entry, cell]
     codes: Array  # uint64 [entry, word]: the first profile, from which the radius is measured
     handles: Array  # int32 [entry]: what a user who joins it now is given
-    homes: Array  # int32 [handle]: its entry; the next free handle, in an unused one
+    entry_of: Array  # int32 [handle]: its entry; the next free handle, in an unused one
     holders: Array  # int32 [handle]: how many users hold it
     common: Array  # COMMON [slot]
     shortcuts: Array  # int32 [slot]: an entry, or -1; `cf_shortcuts` explains them
@@ -142,8 +142,8 @@ def _open(nodes: Nodes, entries: Entries, kind: int) -> int:
     state = nodes.state[0]
     entry: int = state["free_entry"]
     handle = state["free_handle"]
-    state["free_entry"], state["free_handle"] = nodes.leaves[entry], entries.homes[handle]
-    entries.kinds[entry], entries.handles[entry], entries.homes[handle] = kind, handle, entry
+    state["free_entry"], state["free_handle"] = nodes.leaves[entry], entries.entry_of[handle]
+    entries.kinds[entry], entries.handles[entry], entries.entry_of[handle] = kind, handle, entry
     for w in range(len(nodes.probe)):
         entries.codes[entry, w] = nodes.probe[w]
     return entry
@@ -216,14 +216,14 @@ def absorb(
     # In a loop of their own, one row's cache misses overlap with the next one's.
     for i in range(fitted):
         entries.holders[handles[i]] += copies[i]
-        _add(entries, np.int64(entries.homes[handles[i]]), levels[i], offsets, weights[i])  # type: ignore[arg-type]
+        _add(entries, np.int64(entries.entry_of[handles[i]]), levels[i], offsets, weights[i])  # type: ignore[arg-type]
     return fitted
 
 
 @kernel
 def _release(nodes: Nodes, entries: Entries, handle: int) -> None:
     state = nodes.state[0]
-    entries.homes[handle], state["free_handle"] = state["free_handle"], handle
+    entries.entry_of[handle], state["free_handle"] = state["free_handle"], handle
 
 
 @kernel
@@ -234,7 +234,7 @@ def retract(nodes: Nodes, entries: Entries, offsets: Array, levels: Array, handl
         handle = handles[i]
         if not 0 <= handle < len(entries.holders) or entries.holders[handle] == 0:
             return i
-        entry = np.int64(entries.homes[handle])
+        entry = np.int64(entries.entry_of[handle])
         _add(entries, entry, levels[i], offsets, -1.0)  # type: ignore[arg-type]
         entries.holders[handle] -= 1
         if entries.holders[handle] == 0 and handle != entries.handles[entry]:

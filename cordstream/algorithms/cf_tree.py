@@ -137,7 +137,7 @@ class Tree:
         self.entries.holders[:] = 0
 
     def entry_of(self, handles: Array) -> Array:
-        return np.asarray(self.entries.homes[handles])
+        return np.asarray(self.entries.entry_of[handles])
 
     def points(self) -> Points:
         """A copy of the entries to cluster. Those that know no topic are near to nothing."""
@@ -158,7 +158,7 @@ class Tree:
         self._plant(unprotected, radius, targets, self.capacity)
         cf_entries.merge(entries, unprotected, targets)
         held = self._held_handles()
-        entries.homes[held] = targets[entries.homes[held]]
+        entries.entry_of[held] = targets[entries.entry_of[held]]
         self._state["radius"] = radius
         self.radii.append(radius)
         self._reindex(plant=False)
@@ -209,7 +209,7 @@ class Tree:
             unprotected = np.flatnonzero((kinds == PURE) | (kinds == MIXED))
             self._plant(unprotected, -1, np.arange(self.capacity), self.capacity)
         self._state["free_entry"] = _chain(self.nodes.leaves, np.flatnonzero(kinds == FREE))
-        self._state["free_handle"] = _chain(entries.homes, np.flatnonzero(~self._held_handles()))
+        self._state["free_handle"] = _chain(entries.entry_of, np.flatnonzero(~self._held_handles()))
         protected = np.flatnonzero(kinds == PROTECTED)
         cf_entries.remember(entries, protected)
         # A newcomer must clearly beat the rarest protected profile, or the two would take turns.
@@ -225,15 +225,15 @@ class Tree:
             "entries": live,
             "handles": held,
             **{f"entry_{name}": getattr(entries, name)[live] for name in _PER_ENTRY},
-            **{f"handle_{name}": getattr(entries, name)[held] for name in _PER_HANDLE},
+            **{key: getattr(entries, name)[held] for key, name in _PER_HANDLE.items()},
         }
 
     def load(self, arrays: Mapping[str, Array]) -> None:
         """Fill an empty tree with a dump of one of the same geometry and capacity."""
         for name in _PER_ENTRY:
             getattr(self.entries, name)[arrays["entries"]] = arrays[f"entry_{name}"]
-        for name in _PER_HANDLE:
-            getattr(self.entries, name)[arrays["handles"]] = arrays[f"handle_{name}"]
+        for key, name in _PER_HANDLE.items():
+            getattr(self.entries, name)[arrays["handles"]] = arrays[key]
         self._state["radius"] = arrays["radius"][0]
         if arrays["entry_codes"][:, self._book.words // 2 :].any():
             self._state["words"] = self._book.words
@@ -258,7 +258,7 @@ class Tree:
             "histograms": ((capacity, self.geometry.n_cells), np.float64),
             "codes": ((capacity, words), np.uint64),
             "handles": ((capacity,), np.int32),
-            "homes": ((handles,), np.int32),
+            "entry_of": ((handles,), np.int32),
             "holders": ((handles,), np.int32),
             "common": ((2 << capacity.bit_length(),), cf_entries.COMMON),
             "shortcuts": ((1 << (capacity * min(words // 2, MOST_PAIRS)).bit_length(),), np.int32),
@@ -281,7 +281,7 @@ class Tree:
 
 
 _PER_ENTRY = ("kinds", "counts", "histograms", "codes", "handles")
-_PER_HANDLE = ("homes", "holders")
+_PER_HANDLE = {"handle_homes": "entry_of", "handle_holders": "holders"}  # by their stored names
 
 
 def _chain(links: Array, free: Array) -> int:

@@ -239,18 +239,18 @@ def _sweep(
     moved = 0
     for i in order:
         _contribute(rows, i, sums, gains)
-        home, users = labels[i], rows.counts[i]
-        if home >= 0:  # a point's own users go where it goes, so they are no reason to stay
+        current, users = labels[i], rows.counts[i]
+        if current >= 0:  # a point's own users go where it goes, so they are no reason to stay
             for c in range(len(gains)):
-                gains[c] -= users * rows.own[i] * closeness[home, c]
-        best = max(home, 0)
+                gains[c] -= users * rows.own[i] * closeness[current, c]
+        best = max(current, 0)
         bar = gains[best] + dust
         for c in range(len(gains)):
             if gains[c] > bar:
                 best, bar = c, gains[c] + dust
-        if best != home:
-            if home >= 0:
-                _join(rows, i, -users, closeness[home], sums)
+        if best != current:
+            if current >= 0:
+                _join(rows, i, -users, closeness[current], sums)
             _join(rows, i, users, closeness[best], sums)
             labels[i] = best
             moved += 1

@@ -1,10 +1,11 @@
 import time
-from typing import Any
 
 import click
+import msgspec
 
 from cordstream.cli.options import Options, common
 from cordstream.cli.printing import plain, print_json, print_table
+from cordstream.commands import definitions as commands
 
 
 @click.group()
@@ -12,21 +13,21 @@ def command() -> None:
     """Steer the daemon that is running on a state."""
 
 
-def _order(options: Options, action: str, **arguments: Any) -> None:
-    from cordstream.web.calls import Caller
+def _send(options: Options, wanted: commands.Command) -> None:
+    from cordstream.commands.channel import CommandClient
 
-    result = Caller(options.state)(action, **arguments) or {}
+    answer = msgspec.to_builtins(CommandClient(options.state)(wanted)) or {}
     if options.json:
-        print_json(result)
+        print_json(answer)
     else:
-        click.echo(plain(", ".join(f"{key} {value}" for key, value in result.items())) or "Done.")
+        click.echo(plain(", ".join(f"{key} {value}" for key, value in answer.items())) or "Done.")
 
 
 @command.command()
 @common
 def refine(options: Options) -> None:
     """Refine now, over all that has been accepted."""
-    _order(options, "refine")
+    _send(options, commands.Refine())
 
 
 @command.command()
@@ -34,7 +35,7 @@ def refine(options: Options) -> None:
 def models(options: Options) -> None:
     """List the kept models, and the segments that each began or ended."""
     from cordstream.store import Reader
-    from cordstream.views.documents import describe_history
+    from cordstream.views.history import describe_history
 
     with Reader(options.state) as state:
         history = describe_history(state)
@@ -42,18 +43,12 @@ def models(options: Options) -> None:
         print_json(history)
         return
     rows = []
-    for model in history["models"]:
-        events = [
-            f"{e['kind']} {e['segment']}"
-            for e in history["lineage"]
-            if e["model"] == model["model"]
-        ]
-        created = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(model["created_ms"] / 1000))
-        rows.append(
-            [model["model"], created, model["segments"], f"{model['cost']:.3f}", ", ".join(events)]
-        )
+    for model in history.models:
+        events = [f"{e.kind} {e.segment}" for e in history.lineage if e.model == model.model]
+        created = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(model.created_ms / 1000))
+        rows.append([model.model, created, model.segments, f"{model.cost:.3f}", ", ".join(events)])
     print_table(["model", "created (UTC)", "segments", "cost", "changes"], rows)
-    click.echo(f"\nModel {history['model']} is in use ({history['control']}).")
+    click.echo(f"\nModel {history.model} is in use ({history.control}).")
 
 
 @command.command()
@@ -61,14 +56,14 @@ def models(options: Options) -> None:
 @common
 def pin(options: Options, version: int | None) -> None:
     """Hold on to the model in use, or roll back to VERSION and hold on to that."""
-    _order(options, "pin", version=version)
+    _send(options, commands.PinModel(version))
 
 
 @command.command()
 @common
 def unpin(options: Options) -> None:
     """Let refinement, and the configured number of segments, take over again."""
-    _order(options, "unpin")
+    _send(options, commands.Unpin())
 
 
 @command.command()
@@ -77,7 +72,7 @@ def unpin(options: Options) -> None:
 @common
 def rename(options: Options, segment: int, name: str | None) -> None:
     """Name a segment. Without NAME it gets its automatic name back."""
-    _order(options, "rename", segment=segment, name=name)
+    _send(options, commands.RenameSegment(segment, name))
 
 
 @command.command()
@@ -86,7 +81,7 @@ def rename(options: Options, segment: int, name: str | None) -> None:
 @common
 def erase(options: Options, user: str, suppress: bool) -> None:
     """Erase a user."""
-    _order(options, "erase", user=user, suppress=suppress or None)
+    _send(options, commands.SuppressUser(user) if suppress else commands.EraseUser(user))
 
 
 @command.command()
@@ -94,11 +89,11 @@ def erase(options: Options, user: str, suppress: bool) -> None:
 @common
 def allow(options: Options, user: str) -> None:
     """End a user's suppression."""
-    _order(options, "erase", user=user, suppress=False)
+    _send(options, commands.AllowUser(user))
 
 
 @command.command("resume-expiry")
 @common
 def resume_expiry(options: Options) -> None:
     """Declare the clock right, after a jump has paused expiry."""
-    _order(options, "resume_expiry")
+    _send(options, commands.ResumeExpiry())

@@ -15,8 +15,8 @@ from cordstream.schema.units import Duration
 
 if TYPE_CHECKING:
     from cordstream.config import Config
-    from cordstream.daemon.desk import Desk
     from cordstream.daemon.service import Service
+    from cordstream.node.frontend import Frontend
 
 
 @click.command()
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 def command(options: Options, duration: str | None, listen: str | None) -> None:
     """Feed a made-up, drifting clickstream through the real daemon. It needs no broker."""
     from cordstream.store import Reader
-    from cordstream.views.documents import describe_segments
+    from cordstream.views.segments import describe_segments
 
     seconds = Duration.parse(duration) if duration else math.inf
     with tempfile.TemporaryDirectory(prefix="cordstream-demo-") as scratch:
         state = options.given_state or Path(scratch)
         service = make_service(state, _config(options), listen)
-        service.run(lambda url, desk: _feed(service, desk, url, seconds, options.json))
+        service.run(lambda url, frontend: _feed(service, frontend, url, seconds, options.json))
         with Reader(state) as reader:
             print_segments(describe_segments(reader), options.json)
 
@@ -56,19 +56,24 @@ def _config(options: Options) -> "Config":
     )
 
 
-def _feed(service: "Service", desk: "Desk", url: str, seconds: float, as_json: bool) -> None:
+def _feed(
+    service: "Service", frontend: "Frontend", url: str, seconds: float, as_json: bool
+) -> None:
+    from cordstream.clock import wall_ms
+    from cordstream.commands.definitions import Refine
     from cordstream.daemon.demo import TICK_S, profiles
+    from cordstream.node.handlers import dispatch
 
     try:
-        batches = profiles(iter(desk.node.pipeline.clock.now_ms, None))
+        batches = profiles(iter(wall_ms, None))
         with suppress(RequestError):  # the daemon is stopping
-            desk.submit(next(batches))
-            desk.answer("refine", {})
+            frontend.submit(next(batches))
+            dispatch(frontend, Refine())
             click.echo(
                 f"\nDashboard:  {url}/\nTry:        curl {url}/v1/users/reader-1\n", err=as_json
             )
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline and not service.stopping.wait(TICK_S):
-                desk.submit(next(batches))
+                frontend.submit(next(batches))
     finally:
         service.stopping.set()

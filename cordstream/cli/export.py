@@ -31,7 +31,7 @@ def command(options: Options, kind: str, output: Path | None, tiers: bool) -> No
     from cordstream.transports import exports
 
     with Reader(options.state) as state:
-        if len(state.facts.served) < state.layout.homes:
+        if len(state.serving.served) < state.layout.homes:
             click.echo("This state holds only some users; a replica's holds them all.", err=True)
         output = output or (Path("memberships.db") if kind == "sqlite" else None)
         if output is None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cordstream.cli.options import Options, common
-from cordstream.cli.printing import print_segments, progress_bar
+from cordstream.cli.printing import print_json, print_segments, progress_bar
 from cordstream.cli.reading import reading
 from cordstream.schema.limits import MAX_SEGMENTS
 
@@ -36,11 +36,13 @@ def command(
     options: Options, file: str, segments: int | str | None, seed: int | None, report: Path | None
 ) -> None:
     """Find the segments of FILE (- is stdin), and store them for `run` to continue from."""
+    from msgspec.structs import asdict, replace
+
     from cordstream.daemon.fitting import fit
     from cordstream.logs import configure_logs
     from cordstream.store import Reader
     from cordstream.store.database import exists
-    from cordstream.views.documents import describe_segments
+    from cordstream.views.segments import describe_segments
 
     config, stored = _with(options.config, segments=segments, seed=seed), None
     configure_logs(config.log)
@@ -52,9 +54,11 @@ def command(
     with reading(file, config, options.state, stored) as source, progress_bar() as progress:
         cost = fit(options.state, config, source, progress)
     with Reader(options.state) as state:
-        counts = {"accepted": source.accepted, "rejected": source.rejected}
-        document = describe_segments(state) | {"cost": round(cost, 4)} | counts
-        print_segments(document, options.json)
+        found = replace(describe_segments(state), cost=round(cost, 4))
+        if options.json:
+            print_json(asdict(found) | {"accepted": source.accepted, "rejected": source.rejected})
+        else:
+            print_segments(found, as_json=False)
         if report:
             from cordstream.web.report import write_report
 

@@ -14,21 +14,18 @@ def command(options: Options, user: str, explained: bool) -> None:
     if user.encode(errors="ignore").decode() != user:
         raise InputError("a user id must be valid Unicode")
     with without_compiler():
-        import msgspec
-
         from cordstream.store import Reader
-        from cordstream.views.lookups import Found, explain
+        from cordstream.views import explanations
+        from cordstream.views.lookups import Found
 
         with Reader(options.state) as state:
             found = Found(state, [user])
             if found.memberships[0] is None:
                 raise CordstreamError(f"no user {plain(user)} in {options.state}")
-            document = msgspec.to_builtins(membership := found.one(0))
-            if explained:
-                ranks, scaled_from = found.records["levels"][0], found.records["scaled_from"][0]
-                document["explain"] = explain(state, found.model, ranks, scaled_from)
+            membership, record = found.one(0), found.records[0]
+            why = explanations.explained(state, membership, record["levels"], record["scaled_from"])
     if options.json:
-        print_json(document)
+        print_json(why if explained else membership)
         return
     click.echo(
         f"{plain(user)}: model {membership.model}, {'core' if membership.core else 'not core'}"
@@ -39,10 +36,7 @@ def command(options: Options, user: str, explained: bool) -> None:
             for s in membership.segments
         )
         print_table(["id", "weight", "name"], rows)
-    if explained:
-        topics = document["explain"]["topics"]
+    if explained and why.explain:
         click.echo()
-        print_table(
-            ["margin", "topic"],
-            ([f"{t['margin']:+.2f}", f"{t['topic']} {t['level']}"] for t in topics),
-        )
+        topics = ([f"{t.margin:+.2f}", f"{t.topic} {t.level}"] for t in why.explain.topics)
+        print_table(["margin", "topic"], topics)

@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from cordstream.schema.segments import Segments
 
 
 def print_json(document: object) -> None:
@@ -28,28 +31,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.secho("  ".join([*cells, line[-1]]), bold=number == 0)
 
 
-def print_segments(document: dict[str, Any], as_json: bool) -> None:
-    segments = sorted(document["segments"], key=lambda segment: -segment["users"])
+def print_segments(found: "Segments", as_json: bool) -> None:
+    segments = sorted(found.segments, key=lambda segment: -segment.users)
     if as_json:
-        print_json(document)
+        print_json(found)
     elif not segments:
         click.echo("There is no model yet; `cordstream status` says what it is waiting for.")
     else:
-        users = sum(segment["users"] for segment in segments)
+        users = sum(segment.users for segment in segments)
         click.echo(
-            f"Model {document['model']}: {len(segments)} segments, {users:,} users, "
-            f"cost {document['cost']:.3f}\n"
+            f"Model {found.model}: {len(segments)} segments, {users:,} users, "
+            f"cost {found.cost:.3f}\n"
         )
         print_table(
             ["id", "users", "share", "core", "name"],
             (
-                [
-                    s["id"],
-                    f"{s['users']:,}",
-                    f"{s['share']:.1%}",
-                    f"{s['core_share']:.0%}",
-                    s["name"],
-                ]
+                [s.id, f"{s.users:,}", f"{s.share:.1%}", f"{s.core_share:.0%}", s.name]
                 for s in segments
             ),
         )

@@ -45,4 +45,4 @@ def _max_views(state: Path | None) -> int | None:
     if not exists(state):
         return None
     with Reader(state) as reader:
-        return reader.stored_notes().max_views
+        return reader.stored_progress().max_views

@@ -20,10 +20,10 @@ def make_service(
 ) -> "Service":
     from msgspec.structs import replace
 
-    from cordstream.daemon.service import Service, link_factory
+    from cordstream.daemon.service import Service, role_factory
     from cordstream.logs import configure_logs
 
     if listen is not None:
         config = replace(config, http=replace(config.http, listen=listen))
     configure_logs(config.log)
-    return Service(state, config, link_factory(config, replica, reattach))
+    return Service(state, config, role_factory(config, replica, reattach))

@@ -10,7 +10,7 @@ def command(options: Options) -> None:
     """List the segments of the model in use."""
     with without_compiler():
         from cordstream.store import Reader
-        from cordstream.views.documents import describe_segments
+        from cordstream.views.segments import describe_segments
 
         with Reader(options.state) as state:
             print_segments(describe_segments(state), options.json)

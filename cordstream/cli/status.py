@@ -1,9 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import click
 
 from cordstream.cli.options import Options, common
 from cordstream.cli.printing import print_json
+
+if TYPE_CHECKING:
+    from cordstream.schema.status import Status
 
 
 @click.command()
@@ -14,20 +17,18 @@ def command(options: Options) -> None:
     if options.json:
         print_json(status)
         return
-    summary, model = status["summary"], status["model"]
+    summary, model = status.summary, status.model
     lines = {
-        "daemon": status["role"]
-        + (", ready" if status["ready"] else "")
-        + (", leader" if status["leader"] else ""),
-        "kafka": status["kafka"] != "off" and f"{status['kafka']}, homes {status['homes']}",
-        "users": f"{status['users']:,}",
-        "backlog": f"{status['backlog']:,}",
-        "model": f"{model}, {status['segments']} segments, {status['control']}"
-        if model
-        else "none",
-        "summary": "{entries:,} of {capacity:,} entries, radius {radius}".format(**summary),
-        "waiting for": status["waiting_for"],
-        "expiry": status["expiry_paused"]
+        "daemon": status.role
+        + (", ready" if status.ready else "")
+        + (", leader" if status.leader else ""),
+        "kafka": status.kafka != "off" and f"{status.kafka}, homes {status.homes}",
+        "users": f"{status.users:,}",
+        "backlog": f"{status.backlog:,}",
+        "model": f"{model}, {status.segments} segments, {status.control}" if model else "none",
+        "summary": f"{summary.entries:,} of {summary.capacity:,} entries, radius {summary.radius}",
+        "waiting for": status.waiting_for,
+        "expiry": status.expiry_paused
         and "paused by a clock jump: `cordstream admin resume-expiry`",
     }
     for label, text in lines.items():
@@ -35,16 +36,15 @@ def command(options: Options) -> None:
             click.echo(f"{label:<12} {text}")
 
 
-def _status(options: Options) -> Any:
-    import msgspec
-
-    from cordstream.web.calls import Caller, NotRunningError
+def _status(options: Options) -> "Status":
+    from cordstream.commands.channel import CommandClient, NotRunningError
+    from cordstream.commands.definitions import GetStatus
 
     try:
-        return Caller(options.state)("status")
+        return cast("Status", CommandClient(options.state)(GetStatus()))
     except NotRunningError:
         from cordstream.store import Reader
-        from cordstream.views.documents import describe_status
+        from cordstream.views.status import describe_stored_status
 
-        with Reader(options.state) as state, state.snapshot():
-            return msgspec.to_builtins(describe_status(state, state.folded_users(), state.tree()))
+        with Reader(options.state) as state:
+            return describe_stored_status(state)

@@ -1,8 +1,9 @@
 """The `kernel` decorator, and the few operations that numba needs to be taught.
 
 A kernel is a loop over arrays that its caller allocates. It checks no bounds, so its wrapper
-validates first. It may use the kernels and constants of a module that it imports a kernel from
-by name, and the constants of `schema`: a change to any of those compiles it again.
+validates first. It may use the kernels and constants of any module that its own imports, and a
+change to one of those compiles it again. With `NUMBA_BOUNDSCHECK=1` and an empty cache, every
+access is checked, the vector operations of `ops` included.
 
 With `NUMBA_DISABLE_JIT=1` numba is never imported and the same source runs as plain Python,
 which answers for one user sooner than the compiler loads.
@@ -11,7 +12,6 @@ which answers for one user sooner than the compiler loads.
 import math
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -37,14 +37,23 @@ def _compile(function: Function, forceinline: bool) -> Function:
     import numba
 
     import cordstream.compiled.lowering  # noqa: F401
-    from cordstream.compiled.cache import KernelCache
+    from cordstream.compiled.cache import cache_folder
 
-    # Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
-    compiled = numba.njit(
-        function, nogil=True, error_model="numpy", forceinline=forceinline, _nrt=False
-    )
-    with suppress(RuntimeError):  # no folder is writable: compile at each start
-        compiled._cache = KernelCache(function)
+    # numba reads this setting when a function is decorated. Other libraries keep their own.
+    theirs, folder = numba.config.CACHE_DIR, cache_folder(function)
+    numba.config.CACHE_DIR = str(folder or theirs)
+    try:
+        # Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
+        compiled = numba.njit(
+            function,
+            cache=folder is not None,
+            nogil=True,
+            error_model="numpy",
+            forceinline=forceinline,
+            _nrt=False,
+        )
+    finally:
+        numba.config.CACHE_DIR = theirs
     return cast(Function, compiled)
 
 

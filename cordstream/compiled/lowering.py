@@ -1,7 +1,7 @@
 """LLVM instructions for each function of `ops`. Importing this module registers them."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -44,8 +44,24 @@ def _fits(context: Any, given: Any, wanted: Any) -> bool:
     return bool(context.can_convert(given, wanted))
 
 
-def _lowers(operation: Callable[..., Any], result: Any, *wanted: Any) -> Callable[[_Emit], None]:
-    """Register `emit(builder, *arguments)`, which gets each array as a pointer to its data."""
+def _check_bounds(context: Any, builder: Any, array: Any, start: Any, count: Any) -> None:
+    """Raise IndexError unless the array has `count` items from `start`."""
+    start, count = (_INT64(n) if isinstance(n, int) else n for n in (start, count))
+    past_the_end = builder.add(array.nitems, _INT64(1))
+    for place in (start, count, builder.add(start, count)):
+        cgutils.do_boundscheck(context, builder, place, past_the_end)
+
+
+def _lowers(
+    operation: Callable[..., Any],
+    result: Any,
+    *wanted: Any,
+    touches: Callable[..., Sequence[tuple[Any, Any, Any]]] = lambda *_: (),
+) -> Callable[[_Emit], None]:
+    """Register `emit(builder, *arguments)`, which gets each array as a pointer to its data.
+
+    `touches(*arguments)` lists each array that it reads or writes, with the start and the count.
+    """
 
     def register(emit: _Emit) -> None:
         def infer(context: Any) -> Any:
@@ -57,12 +73,18 @@ def _lowers(operation: Callable[..., Any], result: Any, *wanted: Any) -> Callabl
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             arguments = [
-                context.make_array(given)(context, builder, value).data
+                context.make_array(given)(context, builder, value)
                 if isinstance(want, types.Array)
                 else context.cast(builder, value, given, want)
                 for value, given, want in zip(values, signature.args, wanted, strict=True)
             ]
-            value = emit(builder, *arguments)
+            for span in touches(*arguments) if context.enable_boundscheck else ():
+                _check_bounds(context, builder, *span)
+            pointers = [
+                argument.data if isinstance(want, types.Array) else argument
+                for argument, want in zip(arguments, wanted, strict=True)
+            ]
+            value = emit(builder, *pointers)
             if isinstance(result, types.BaseTuple):
                 return context.make_tuple(builder, result, value)
             return context.get_dummy_value() if result is types.none else value
@@ -117,12 +139,24 @@ _lowers(ops.splat, _LANES, types.float32)(_broadcast)
 _lowers(ops.popcount, types.int64, types.uint64)(lambda builder, word: builder.ctpop(word))
 
 
-@_lowers(ops.load, _LANES, _FLOATS, types.int64)
+def _lanes_at(array: Any, start: Any, *_: Any) -> list[tuple[Any, Any, int]]:
+    return [(array, start, ops.LANES)]
+
+
+def _first_slots(array: Any, *_: Any) -> list[tuple[Any, int, int]]:
+    return [(array, 0, ops.SLOTS)]
+
+
+def _both_spans(target: Any, to: Any, source: Any, start: Any, size: Any) -> list[Any]:
+    return [(target, to, size), (source, start, size)]
+
+
+@_lowers(ops.load, _LANES, _FLOATS, types.int64, touches=_lanes_at)
 def _load(builder: Any, data: Any, start: Any) -> Any:
     return builder.load(_address(builder, data, start, _LANES_IR), align=4)
 
 
-@_lowers(ops.store, types.none, _FLOATS, types.int64, _LANES)
+@_lowers(ops.store, types.none, _FLOATS, types.int64, _LANES, touches=_lanes_at)
 def _store(builder: Any, data: Any, start: Any, lanes: Any) -> None:
     builder.store(lanes, _address(builder, data, start, _LANES_IR), align=4)
 
@@ -147,12 +181,12 @@ def _without(builder: Any, lanes: Any, lane: Any) -> Any:
     return builder.select(chosen, _broadcast(builder, _FLOAT(float("inf"))), lanes)
 
 
-@_lowers(ops.load_slots, _SLOTS, _WORDS)
+@_lowers(ops.load_slots, _SLOTS, _WORDS, touches=_first_slots)
 def _load_slots(builder: Any, data: Any) -> Any:
     return builder.load(builder.bitcast(data, _SLOTS_IR.as_pointer()), align=8)
 
 
-@_lowers(ops.store_slots, types.none, _WORDS, _SLOTS)
+@_lowers(ops.store_slots, types.none, _WORDS, _SLOTS, touches=_first_slots)
 def _store_slots(builder: Any, data: Any, slots: Any) -> None:
     builder.store(slots, builder.bitcast(data, _SLOTS_IR.as_pointer()), align=8)
 
@@ -180,12 +214,21 @@ def _least_slot(builder: Any, slots: Any, used: Any) -> Any:
     return builder.zext(least, _INT64)
 
 
-@_lowers(ops.word_at, types.uint64, _BYTES, types.int64)
+@_lowers(ops.word_at, types.uint64, _BYTES, types.int64, touches=lambda data, at: [(data, at, 8)])
 def _word_at(builder: Any, data: Any, start: Any) -> Any:
     return builder.load(_address(builder, data, start, _INT64), align=1)
 
 
-@_lowers(ops.copy_bytes, types.none, _BYTES, types.int64, _BYTES, types.int64, types.int64)
+@_lowers(
+    ops.copy_bytes,
+    types.none,
+    _BYTES,
+    types.int64,
+    _BYTES,
+    types.int64,
+    types.int64,
+    touches=_both_spans,
+)
 def _copy_bytes(builder: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> None:
     cgutils.raw_memcpy(builder, builder.gep(target, [to]), builder.gep(source, [start]), size, 1)
 

@@ -1,1 +1,1 @@
-"""The parts wired together: poll, step, commit, publish."""
+"""The programs that run a node: the service, `fit`, and the demo."""

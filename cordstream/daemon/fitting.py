@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from cordstream.clock import Clock
 from cordstream.config import Config
-from cordstream.daemon.opening import open_state
-from cordstream.daemon.pipeline import Pipeline
-from cordstream.daemon.sweeper import Sweeper
 from cordstream.metrics import Metrics
 from cordstream.model import catalogue
 from cordstream.model.model import Model
 from cordstream.model.refinement import Refinement
 from cordstream.model.snapshot import Snapshot
+from cordstream.node.maintenance.sweeping import Sweeping
+from cordstream.node.opening import open_state
+from cordstream.node.pipeline import Pipeline
 from cordstream.records.keys import SECRET_BYTES
 from cordstream.records.users import Layout
 from cordstream.schema.batch import ProfileBatch
@@ -41,7 +41,7 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
                 f"{source.name} has no id column or events.key, so it would replace users "
                 f"1, 2, 3… of the state in {folder}. Choose a new folder with --state"
             )
-        if store.notes.kafka:
+        if store.progress.kafka:
             raise InputError(
                 f"the state in {folder} follows Kafka; add to it with `cordstream produce`"
             )
@@ -63,10 +63,10 @@ def _batches(source: Source, progress: Progress) -> Iterator[ProfileBatch]:
 
 
 def _expire(pipeline: Pipeline) -> None:
-    if pipeline.store.facts.expire_after:
+    if pipeline.store.serving.expire_after:
         pipeline.store.start_sweep()
-        while pipeline.store.notes.sweep.shards_left:
-            Sweeper(pipeline).step()
+        while pipeline.store.progress.sweep.shards_left:
+            Sweeping(pipeline).advance(pipeline.commit)
 
 
 def _load(
@@ -95,18 +95,19 @@ def _secret(first: ProfileBatch, seed: int) -> bytes:
 
 
 def _refine(pipeline: Pipeline, snapshot: Snapshot, of_clicks: bool) -> Model:
-    store, least = pipeline.store, pipeline.store.facts.least_users
+    store, least = pipeline.store, pipeline.store.serving.least_users
     if snapshot.points.users < least:
         raise InputError(
             f"a model needs {least} users with a known level, not {snapshot.points.users:.0f}"
         )
     settings = replace(pipeline.config.model, min_segment_users=least)
     now_ms = pipeline.clock.now_ms()
-    outcome = Refinement(
+    refined = Refinement(
         snapshot, settings, store.checkpoint, store.model, now_ms, of_clicks=of_clicks
     ).run()
     # The number may have come from `--segments`, so a daemon's `auto` is no request to change it.
-    outcome = outcome._replace(checkpoint=replace(outcome.checkpoint, segments=None))
-    pipeline.decide(catalogue.refined(store.catalogue, store.model, outcome, {}))
+    refined = refined._replace(checkpoint=replace(refined.checkpoint, segments=None))
+    decision = catalogue.refined(store.catalogue, store.model, refined, {})
+    pipeline.commit(pipeline.prepare_decision(decision))
     assert store.model
     return store.model

@@ -1,60 +1,63 @@
 """The daemon as a process: its lock, its loop, its HTTP children and its signals."""
 
 import os
-import queue
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from cordstream.clock import Clock
+from cordstream.commands.channel import CommandServer
 from cordstream.compiled import on_first_compile
 from cordstream.config import Config
-from cordstream.daemon.desk import Desk
-from cordstream.daemon.link import Link
-from cordstream.daemon.node import LinkFactory, Node
-from cordstream.daemon.opening import require_schema
 from cordstream.logs import Throttled, log
 from cordstream.metrics import Metrics
+from cordstream.node.frontend import Frontend
+from cordstream.node.handlers import dispatch
+from cordstream.node.monitor import Monitor
+from cordstream.node.node import Node
+from cordstream.node.opening import require_schema
+from cordstream.node.role import RoleFactory
+from cordstream.node.standalone import Standalone
 from cordstream.schema.errors import InputError
-from cordstream.store.checkpoints import Checkpoints
 from cordstream.store.database import DiskError, locked
-from cordstream.web.calls import Switchboard
+from cordstream.store.wal import WalCopier
 from cordstream.web.supervisor import Supervisor
 
 _DISK_RETRY_S = 2
 
+OnReady = Callable[[str, Frontend], object]
 
-def link_factory(config: Config, replica: bool = False, reattach: bool = False) -> LinkFactory:
+
+def role_factory(config: Config, replica: bool = False, reattach: bool = False) -> RoleFactory:
     if config.kafka is None:
         if replica or reattach:
             raise InputError("this needs a [kafka] section in the config")
-        return Link
-    from cordstream.daemon.cluster.member import Replica
-    from cordstream.daemon.cluster.worker import Worker
+        return Standalone
+    from cordstream.cluster.replica import Replica
+    from cordstream.cluster.worker import Worker
     from cordstream.transports.kafka.clients import KafkaClients
 
-    return partial(
-        Replica if replica else Worker, clients=KafkaClients(config.kafka), reattach=reattach
-    )
+    clients = KafkaClients(config.kafka)
+    if replica:
+        return partial(Replica, clients=clients)
+    return partial(Worker, clients=clients, reattach=reattach)
 
 
 class Service:
-    def __init__(self, folder: Path, config: Config, make_link: LinkFactory) -> None:
+    def __init__(self, folder: Path, config: Config, make_role: RoleFactory) -> None:
         self._folder, self._config = folder.absolute(), config
         self.stopping = threading.Event()
-        self._metrics, self._checkpoints = Metrics(), Checkpoints(self._folder)
+        self._monitor, self._wal_copier = Monitor(Clock(), Metrics()), WalCopier(self._folder)
         executor = ThreadPoolExecutor(1, "refine")
-        self._open = partial(
-            Node, self._folder, config, make_link, Clock(), self._metrics, executor
-        )
+        self._open_node = partial(Node, self._folder, config, make_role, self._monitor, executor)
         self._warn = Throttled("the disk failed; retrying", per_minute=4)
 
-    def run(self, on_ready: Callable[[str, Desk], object] | None = None) -> None:
+    def run(self, on_ready: OnReady | None = None) -> None:
         """Until a signal, or `stopping` is set. `on_ready` gets a thread, and the URL."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self.stopping.set())
@@ -66,54 +69,62 @@ class Service:
             web = Supervisor(self._folder, self._config)
             stack.enter_context(locked(self._folder))
             web.claim_port()
-            desk = Desk(self._folder, self._open(), self._metrics)
-            stack.callback(desk.close_node)
-            stack.enter_context(closing(Switchboard(self._folder, desk.answer)))
+            node: Node | None = stack.enter_context(closing(self._open_node()))
+            assert node
+            frontend = Frontend(self._folder, node.store.schema, self._monitor)
+            stack.enter_context(closing(CommandServer(self._folder, partial(dispatch, frontend))))
             stack.enter_context(closing(web))
-            self._thread(web.keep_running, self._metrics.faults.labels("http").inc)
-            if sys.platform == "linux":  # where this lowers only this thread and those it starts
-                os.nice(10)  # lookups come first; the supervisor's children keep their priority
-            self._thread(desk.sample_until, self.stopping.wait)
-            self._thread(self._checkpoints.copy_until, self.stopping.wait)
-            self._thread(self._announce, web, desk, on_ready)
-            while not self.stopping.is_set():
-                web.raise_if_failed()
-                self._turn(desk)
+            self._start_threads(web, frontend, on_ready)
+            while node and not self._work_until_stopped(node, frontend, web):
+                node = self._reopen()
             log.info("stopping")
-            if not desk.trouble:
-                desk.node.housekeeper.finish()
 
-    def _thread(self, target: Callable[..., object], *arguments: object) -> None:
-        threading.Thread(target=target, args=arguments, daemon=True).start()
+    def _start_threads(self, web: Supervisor, frontend: Frontend, on_ready: OnReady | None) -> None:
+        def start(target: Callable[..., object], *arguments: object) -> None:
+            threading.Thread(target=target, args=arguments, daemon=True).start()
 
-    def _announce(
-        self, web: Supervisor, desk: Desk, on_ready: Callable[[str, Desk], object] | None
-    ) -> None:
-        web.listening.wait()
-        log.info("listening", url=web.url, state=str(self._folder))
-        if on_ready:
-            on_ready(web.url, desk)
+        def announce() -> None:
+            web.listening.wait()
+            log.info("listening", url=web.url, state=str(self._folder))
+            if on_ready:
+                on_ready(web.url, frontend)
 
-    def _turn(self, desk: Desk) -> None:
-        try:
-            if desk.trouble:
-                desk.node, desk.trouble = self._open(), None
+        start(web.keep_running, self._monitor.metrics.faults.labels("http").inc)
+        if sys.platform == "linux":  # where this lowers only this thread and those it starts
+            os.nice(10)  # lookups come first; the supervisor's children keep their priority
+        start(frontend.sample_until, self.stopping.wait)
+        start(self._wal_copier.copy_until, self.stopping.wait)
+        start(announce)
+
+    def _work_until_stopped(self, node: Node, frontend: Frontend, web: Supervisor) -> bool:
+        """False if the disk failed first. Memory may then be ahead of it, so the node is closed."""
+        with closing(node):
+            try:
+                while not self.stopping.is_set():
+                    web.raise_if_failed()
+                    wait_s = node.step()
+                    self._wal_copier.writer_paused.set()
+                    for make_job, result in frontend.take_queued(wait_s):
+                        node.jobs.start(make_job(node.controls), result)
+            except DiskError as error:
+                self._note_disk_fault(error)
+                return False
+            node.maintenance.finish()
+        return True
+
+    def _reopen(self) -> Node | None:
+        """Start again from what was committed, once the disk allows. None if stopped before."""
+        while not self.stopping.wait(_DISK_RETRY_S):
+            try:
+                node = self._open_node()
+            except DiskError as error:
+                self._note_disk_fault(error)
+            else:
                 log.info("the disk works again")
-            wait_s = desk.node.step()
-            self._checkpoints.writer_paused.set()
-            self._take_orders(desk, wait_s)
-        except DiskError as error:
-            # Memory may be ahead of the disk, so start again from what was committed.
-            self._warn(cause=str(error), remedy="free some space; lookups go on meanwhile")
-            self._metrics.faults.labels("disk").inc()
-            desk.close_node()
-            desk.trouble = str(error)
-            self.stopping.wait(_DISK_RETRY_S)
+                return node
+        return None
 
-    def _take_orders(self, desk: Desk, wait_s: float) -> None:
-        with suppress(queue.Empty):
-            while True:
-                make_job, result = desk.orders.get(timeout=wait_s)
-                if result.set_running_or_notify_cancel():
-                    desk.node.spawn(make_job(desk.node), result)
-                wait_s = 0
+    def _note_disk_fault(self, error: DiskError) -> None:
+        self._warn(cause=str(error), remedy="free some space; lookups go on meanwhile")
+        self._monitor.metrics.faults.labels("disk").inc()
+        self._monitor.publish(self._monitor.report._replace(disk_fault=str(error)))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Change, Model
-from cordstream.model.refinement import Outcome, next_version
+from cordstream.model.refinement import Refined, next_version
 from cordstream.model.segment_ids import remember
 from cordstream.schema.errors import InputError, RequestError
 from cordstream.schema.limits import MAX_NAME_CHARS
@@ -55,16 +55,16 @@ class Decision(NamedTuple):
 
 
 def refined(
-    catalogue: Catalogue, last: Model | None, outcome: Outcome, users: dict[int, int]
+    catalogue: Catalogue, last: Model | None, result: Refined, users: dict[int, int]
 ) -> Decision:
     """Record a refinement. `users` are the present counts, which a new model's replace."""
-    if model := outcome.model:
+    if model := result.model:
         users = dict(zip(model.ids, model.users, strict=True))
-    sizes = [*catalogue.sizes, Sizes(outcome.checkpoint.refined_ms, users)][-_KEPT_SIZES:]
+    sizes = [*catalogue.sizes, Sizes(result.checkpoint.refined_ms, users)][-_KEPT_SIZES:]
     after = replace(
         catalogue,
-        checkpoint=outcome.checkpoint,
-        verdict=outcome.verdict,
+        checkpoint=result.checkpoint,
+        verdict=result.verdict,
         sizes=sizes,
         awaited_users=0,
     )

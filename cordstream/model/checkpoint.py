@@ -8,6 +8,9 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.model.segment_ids import KnownSegment
 
+# `picked`: an analyst chose the segments, which follow the data. `pinned`: nothing moves.
+Control = Literal["automatic", "picked", "pinned"]
+
 
 class Baseline(msgspec.Struct, frozen=True, eq=False):
     """The audience when the segments were last considered. Only a change from it is news."""
@@ -17,8 +20,7 @@ class Baseline(msgspec.Struct, frozen=True, eq=False):
 
 
 class Checkpoint(msgspec.Struct, frozen=True, kw_only=True, eq=False):
-    # `picked`: an analyst chose the segments, which follow the data. `pinned`: nothing moves.
-    control: Literal["automatic", "picked", "pinned"] = "automatic"
+    control: Control = "automatic"
     refinements: int = 0
     refined_ms: int = 0
     cost: float = 0  # of the model in use, on the latest sample

@@ -31,7 +31,7 @@ _LEAP = 1.25  # a cost that rises by this factor at once means another audience
 Verdict = Literal["published", "unchanged", "pinned"]
 
 
-class Outcome(NamedTuple):
+class Refined(NamedTuple):
     checkpoint: Checkpoint
     verdict: Verdict
     model: Model | None  # only if published
@@ -53,7 +53,7 @@ class Refinement:
     picked: Array | None = None
     of_clicks: bool = False
 
-    def run(self) -> Outcome:
+    def run(self) -> Refined:
         last, before = self.last, self.checkpoint
         after = replace(
             self._with_map(), refinements=before.refinements + 1, refined_ms=self.now_ms, churn=0
@@ -71,7 +71,7 @@ class Refinement:
             draft, picks = self._viable_picks(*grow_picks(self._served.points, self.picked))
             return self._publish(draft, after, picks)
         if before.control == "pinned":
-            return Outcome(after, "pinned", None)
+            return Refined(after, "pinned", None)
         if before.control == "picked" and last.picks is not None:
             return self._publish_if_changed(*self._follow_picks(after, last.picks))
         if before.control == "picked":  # format 1 did not keep the picks
@@ -195,13 +195,13 @@ class Refinement:
         rows = [(draft.centroids == centroid).all(axis=1).argmax() for centroid in kept.centroids]
         return kept, picks[rows]
 
-    def _publish_if_changed(self, draft: Draft, after: Checkpoint, picks: Array | None) -> Outcome:
+    def _publish_if_changed(self, draft: Draft, after: Checkpoint, picks: Array | None) -> Refined:
         assert self.last
         if draft is self._served and self.last.publishes_tiers == self.settings.publish_tiers:
-            return Outcome(after, "unchanged", None)
+            return Refined(after, "unchanged", None)
         return self._publish(draft, after, picks)
 
-    def _publish(self, draft: Draft, after: Checkpoint, picks: Array | None = None) -> Outcome:
+    def _publish(self, draft: Draft, after: Checkpoint, picks: Array | None = None) -> Refined:
         if self.last:
             ids, known = self._succession.ids(draft), self._succession.known
             changes, churn = self._succession.changes(draft, ids), self._succession.moved(draft)
@@ -226,7 +226,7 @@ class Refinement:
             cost=model.cost,
             churn=churn,
         )
-        return Outcome(after, "published", model)
+        return Refined(after, "published", model)
 
 
 def next_version(checkpoint: Checkpoint, last: Model | None) -> int:

@@ -9,8 +9,12 @@ from cordstream.profiles.counter import EventCounter
 from cordstream.profiles.edges import LevelRule
 from cordstream.profiles.events import Events
 from cordstream.records.keys import KeyIndex
+from cordstream.records.precedence import views_count_after
+from cordstream.records.record import (
+    is_profile,
+)
 from cordstream.records.users import Layout, Users
-from cordstream.schema.batch import ERASE, PROFILE, ProfileBatch
+from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.topics import UNKNOWN
 
 
@@ -30,7 +34,7 @@ def count_views(
     keys = layout.identities(events.users)
     lasts, rows = np.unique(KeyIndex.of_rows(keys).get(keys), return_inverse=True)
     stored = fetch(keys[lasts])
-    known = stored["kind"] == PROFILE
+    known = is_profile(stored)
     counters = np.zeros(len(stored), counter.dtype)
     counters[known] = stored["counters"][known]
     # A profile that came ready-made counts as the fewest views that would give its levels.
@@ -44,8 +48,7 @@ def count_views(
         totals = np.maximum(counters["counts"][plain].sum(axis=1), 1)
         counters["counts"][plain] *= np.maximum(stored["scaled_from"][plain] / totals, 1)[:, None]
 
-    # A view from before an erasure belongs to the profile that was erased.
-    fresh = (stored["kind"][rows] != ERASE) | (events.ts > stored["ts"][rows])
+    fresh = events.ts > views_count_after(stored)[rows]
     counter.add(counters, rows[fresh], events[fresh])
     ts = np.maximum(counters["latest"], stored["ts"] * known)
     levels, scaled_from = counter.rule.cut(counters["counts"])

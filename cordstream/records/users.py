@@ -10,9 +10,17 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.records.fields import FIELDS, FIELDS_OF_VERSION_1, VERSION
 from cordstream.records.keys import KeyIndex, identities, identities_of
-from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.records.record import (
+    FIELDS,
+    FIELDS_OF_VERSION_1,
+    KEPT_OF_AN_ERASURE,
+    VERSION,
+    is_absent,
+    is_profile,
+)
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.errors import CordstreamError
 from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
@@ -20,9 +28,6 @@ from cordstream.schema.topics import Schema
 
 Packed: TypeAlias = tuple[memoryview, memoryview]
 """Records, and their ids end to end."""
-
-EXPIRED = 4
-"""A record's `kind` is one of a batch's, or this: a removal that leaves no trace."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +72,11 @@ class Users:
 
     def profiles(self) -> "Users":
         """Without the records of erasures."""
-        return self.where(self.records["kind"] == PROFILE)
+        return self.where(is_profile(self.records))
+
+    def present(self) -> "Users":
+        """Without the records that say that a user is absent."""
+        return self.where(~is_absent(self.records))
 
     def latest(self) -> "Users":
         """Each user's last record."""
@@ -76,11 +85,11 @@ class Users:
 
     def anonymous(self) -> "Users":
         """As they may be stored: of an erased user only the identity and the time remain."""
-        gone = self.records["kind"] != PROFILE
+        gone = ~is_profile(self.records)
         if not gone.any():
             return self
         records, blank = self.records.copy(), np.zeros(np.count_nonzero(gone), self.records.dtype)
-        for field in ("key", "check", "ts", "kind"):
+        for field in KEPT_OF_AN_ERASURE:
             blank[field] = records[field][gone]
         records[gone] = blank
         return Users(records, Texts(self.ids.data, self.ids.starts, self.ids.sizes * ~gone))
@@ -95,6 +104,12 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     version: int = 1
     fields: tuple[str, ...] = FIELDS_OF_VERSION_1
     counters: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # the dtype of click counters
+
+    def __post_init__(self) -> None:
+        if self.version > VERSION or not FIELDS.keys() >= set(self.fields):
+            raise CordstreamError(
+                "these records were written by a newer cordstream; upgrade this one"
+            )
 
     def __repr__(self) -> str:
         return f"Layout({len(self.schema)} topics, {self.homes} homes)"

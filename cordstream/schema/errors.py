@@ -1,4 +1,7 @@
-"""Errors that are shown to people. Each message names the cause and, if there is one, the cure."""
+"""Errors that are shown to people. Each message names the cause and, if there is one, the cure.
+
+Each error carries the HTTP status that it is answered with, wherever it was raised.
+"""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,13 +10,18 @@ from difflib import get_close_matches
 class CordstreamError(Exception):
     """Something outside the user's input stopped the work: a broker, a disk, a damaged state."""
 
-    exit_code = 1
+    status = 503
+
+    @property
+    def exit_code(self) -> int:
+        """2 if the user can mend it by asking differently, and 1 otherwise."""
+        return 2 if self.status in (400, 404, 413, 422) else 1
 
 
 class InputError(CordstreamError, ValueError):
     """The usage, the config or the data is wrong."""
 
-    exit_code = 2
+    status = 422
 
 
 class RequestError(CordstreamError):
@@ -21,7 +29,7 @@ class RequestError(CordstreamError):
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
-        self.status, self.exit_code = status, 2 if status in (400, 404, 413, 422) else 1
+        self.status = status
 
 
 def shorten(value: object, width: int = 60) -> str:

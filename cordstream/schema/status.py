@@ -4,10 +4,14 @@ from typing import Literal
 
 import msgspec
 
+RoleName = Literal["worker", "replica", "stopped"]
+KafkaState = Literal["off", "up", "down"]
+Lag = list[tuple[str, int, int]]  # a Kafka topic, a partition, and its unread records
+
 LOOKUP_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
-class SummaryStatus(msgspec.Struct, kw_only=True):
+class SummaryStatus(msgspec.Struct, frozen=True, kw_only=True):
     users: int = 0
     entries: int = 0
     capacity: int = 0
@@ -15,18 +19,18 @@ class SummaryStatus(msgspec.Struct, kw_only=True):
     radius: int = 0
 
 
-class Status(msgspec.Struct, kw_only=True):
+class Status(msgspec.Struct, frozen=True, kw_only=True):
     users: int = 0  # this worker's own
     model: int = 0
     backlog: int = 0
     summary: SummaryStatus = msgspec.field(default_factory=SummaryStatus)
     waiting_for: str | None = None
-    role: Literal["worker", "replica", "stopped"] = "stopped"
+    role: RoleName = "stopped"
     ready: bool = False
     leader: bool = False
-    kafka: Literal["off", "up", "down"] = "off"
+    kafka: KafkaState = "off"
     homes: list[int] = []
-    lag: list[tuple[str, int, int]] = []  # topic, partition, records
+    lag: Lag = []
     publish_backlog: int = 0
     expiry_paused: bool = False
     segments: int = 0
@@ -40,3 +44,24 @@ class Status(msgspec.Struct, kw_only=True):
     refine_every_s: float = 0
     state_bytes: int = 0
     disk_free_bytes: int = 0
+
+
+class Reject(msgspec.Struct, frozen=True):
+    at_ms: int
+    where: str
+    reason: str
+
+
+class HealthSample(msgspec.Struct, frozen=True, kw_only=True):
+    at_ms: int
+    records_per_second: float
+    users: int
+    lag: int
+    backlog: int
+    entries: int
+    radius: int
+
+
+class Health(msgspec.Struct, frozen=True):
+    samples: list[HealthSample]
+    rejects: list[Reject]

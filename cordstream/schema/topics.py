@@ -71,11 +71,7 @@ class Topic(msgspec.Struct, frozen=True):
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
-    """The topics of a profile, in order.
-
-    >>> Schema.uniform(["news", "sports"], ["no", "some", "high"]).describe([2, UNKNOWN])
-    {'news': 'high', 'sports': None}
-    """
+    """The topics of a profile, in order."""
 
     topics: tuple[Topic, ...]
 
@@ -106,7 +102,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         return [len(topic.levels) for topic in self.topics]
 
     def describe(self, ranks: Sequence[int]) -> dict[str, Level | None]:
-        """One profile as a message would spell it."""
+        """One profile as a message would spell it.
+
+        >>> Schema.uniform(["news", "sports"], ["no", "some", "high"]).describe([2, UNKNOWN])
+        {'news': 'high', 'sports': None}
+        """
         return {
             topic.name: None if rank == UNKNOWN else topic.levels[rank]
             for topic, rank in zip(self.topics, ranks, strict=True)

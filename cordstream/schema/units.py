@@ -30,6 +30,11 @@ class Duration(float):
     def parse(cls, text: object) -> Self:
         return cls(_quantity(text, _SECONDS, "60s"))
 
+    def spell(self) -> str:
+        """As a config would, in the largest unit up to days that gives a whole number."""
+        unit = next((unit for unit in "dhms" if self % _SECONDS[unit] == 0), None)
+        return f"{self / _SECONDS[unit]:.0f}{unit}" if unit else f"{self:f}s"
+
 
 class Size(int):
     """Bytes.

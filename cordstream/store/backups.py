@@ -14,13 +14,12 @@ from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Decision, skipping_ahead, succeeding
 from cordstream.records.keys import identities_of
-from cordstream.records.users import EXPIRED, Layout, Users
-from cordstream.schema.batch import SUPPRESS
+from cordstream.records.precedence import missed_erasures
+from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts
 from cordstream.store.checking import problems
 from cordstream.store.database import FILE_NAME, connect, explained, locked
-from cordstream.store.facts import Notes
 from cordstream.store.reader import Reader
 from cordstream.store.reshaping import open_writer
 from cordstream.store.writer import Writer
@@ -55,7 +54,7 @@ def restore(folder: Path, source: Path, force: bool = False) -> int:
             raise InputError(f"{source} is not a sound backup: {faults[0]}")
         with open_writer(copy.parent) as store:
             with store.transaction():
-                store.notes.worker = Notes().worker  # the original may still be running
+                store.progress.become_another_worker()  # the original may still be running
                 applied = _erase(store, _erasures(folder, store.layout, force))
                 _avoid_used_ids(store, folder)
             store.scrub()
@@ -105,12 +104,8 @@ def _erase(store: Writer, erasures: Array) -> int:
     records["key"] = erasures["key"].view(np.uint64)
     for field in ("check", "ts", "kind"):
         records[field] = erasures[field]
-    records = records[np.isin(store.layout.home(records), store.facts.served)]
-    stored = store.find(identities_of(records))
-    # What the backup holds of these users is older, unless they had come back by then.
-    newer = (stored["kind"] == EXPIRED) | (stored["ts"] - stored["lead"] <= records["ts"])
-    newer |= (records["kind"] == SUPPRESS) & (stored["kind"] != SUPPRESS)
-    newer &= (stored["kind"] != records["kind"]) | (stored["ts"] != records["ts"])
+    records = records[np.isin(store.layout.home(records), store.serving.served)]
+    newer = missed_erasures(records, store.find(identities_of(records)))
     store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records))))[newer])
     store.fold_all()
     return int(np.count_nonzero(newer))

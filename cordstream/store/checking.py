@@ -8,15 +8,17 @@ import numpy as np
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.model.census import Census
 from cordstream.model.summary import SavedSummary
+from cordstream.records.record import (
+    is_profile,
+)
 from cordstream.records.users import Users
-from cordstream.schema.batch import PROFILE
 from cordstream.schema.errors import CordstreamError
 from cordstream.store.reader import Reader
 
 
 def problems(state: Reader) -> list[str]:
-    """Empty for a sound state. It reads one snapshot, so a daemon may be running."""
-    with state.snapshot():
+    """Empty for a sound state. It reads in one transaction, so a daemon may be running."""
+    with state.reading():
         found = [row[0] for row in state.connection.execute("PRAGMA integrity_check(10)")]
         if found != ["ok"]:
             return [f"SQLite: {line}" for line in found]
@@ -44,7 +46,7 @@ def _problems(state: Reader) -> Iterator[str]:
             profiles = users.profiles()
             counted[home].count(tree.geometry, profiles.records)
             if shard in absorbed:
-                handles = profiles.records["entry"].clip(0, len(tree.entries.homes) - 1)
+                handles = profiles.records["entry"].clip(0, len(tree.entries.entry_of) - 1)
                 entries = tree.entry_of(handles).clip(0, tree.capacity - 1)
                 left -= tree.geometry.histograms(profiles.levels, entries, tree.capacity)
                 counts -= np.bincount(entries, minlength=tree.capacity)
@@ -78,5 +80,5 @@ def _record_problems(state: Reader, users: Users, tree: Tree) -> Iterator[str]:
     tree.geometry.checked(profiles.levels)
     if (state.layout.identities(profiles.ids) != profiles.identities).any():
         yield "an id does not match its record"
-    if users.ids.sizes[users.records["kind"] != PROFILE].any():
+    if users.ids.sizes[~is_profile(users.records)].any():
         yield "an erased user's id is stored"

@@ -11,8 +11,12 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.model.summary import Summary
 from cordstream.records.keys import KeyIndex
-from cordstream.records.users import EXPIRED, Users
-from cordstream.schema.batch import PROFILE
+from cordstream.records.record import (
+    count_removals,
+    is_absent,
+    is_profile,
+)
+from cordstream.records.users import Users
 from cordstream.store.database import to_json
 from cordstream.store.pages import Pages
 from cordstream.store.reader import Reader
@@ -43,7 +47,7 @@ class Fold:
             by_address(store, journalled.latest()),
             page_starts(store, shard),
         )
-        self.removals = int(np.count_nonzero(journalled.records["kind"]))
+        self.removals = count_removals(journalled.records)
         addresses = store.addresses.of(self._changes.records)
         self._page_of = np.searchsorted(self._starts, addresses, "right") - 1
         self._pages = np.unique(self._page_of) if self.divisible else np.arange(len(self._starts))
@@ -91,28 +95,26 @@ def merge(
     query = "SELECT records, ids FROM pages WHERE address IN (SELECT value FROM json_each(?))"
     old = store.unpack(store.connection.execute(query, [to_json(starts.tolist())]))
     if not len(old):
-        return _absorbed(new.where(new.records["kind"] != EXPIRED), summary), old.records
+        return _absorbed(new.present(), summary), old.records
     successors = KeyIndex.of_rows(new.identities).get(old.identities)
-    leaving = np.flatnonzero((successors >= 0) & (old.records["kind"] == PROFILE))
+    leaving = np.flatnonzero((successors >= 0) & is_profile(old.records))
     left = old.records.take(leaving)
     if shard in summary.shards:
         _exchange(left, new.records, successors[leaving], summary)
     both = Users.concatenate([old, new])
-    kept = np.flatnonzero(np.concatenate([successors < 0, new.records["kind"] != EXPIRED]))
+    kept = np.flatnonzero(np.concatenate([successors < 0, ~is_absent(new.records)]))
     merged = both[kept[np.argsort(store.addresses.of(both.records)[kept], kind="stable")]]
     return merged if shard in summary.shards else _absorbed(merged, summary), left
 
 
 def _absorbed(users: Users, summary: Summary) -> Users:
-    users.records["entry"][users.records["kind"] == PROFILE] = summary.absorb(
-        users.profiles().records
-    )
+    users.records["entry"][is_profile(users.records)] = summary.absorb(users.profiles().records)
     return users
 
 
 def _exchange(left: Array, new: Array, heirs: Array, summary: Summary) -> None:
     """A user whose levels stay the same, as when they are published again, keeps their entry."""
-    joining = new["kind"] == PROFILE
+    joining = is_profile(new)
     same = joining[heirs] & (left["levels"] == new["levels"][heirs]).all(axis=1)
     new["entry"][heirs[same]], joining[heirs[same]] = left["entry"][same], False
     summary.retract(left.compress(~same))

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Self
 
-import numpy as np
-
 from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
 from cordstream.model.model import Model
 from cordstream.model.snapshot import SAMPLE_USERS, Sample, Snapshot
+from cordstream.records.record import (
+    count_removals,
+)
 from cordstream.records.users import Users
 from cordstream.schema.batch import ProfileBatch
 from cordstream.store import folding
@@ -53,7 +54,7 @@ class Load:
         for shard in self._shards:
             new = folding.by_address(store, admit(self._spool.take(shard)).anonymous())
             store.note(new.records)
-            store.removals += int(np.count_nonzero(new.records["kind"]))
+            store.removals += count_removals(new.records)
             users, _ = folding.merge(
                 store, shard, folding.page_starts(store, shard), new, store.summary
             )
@@ -72,7 +73,7 @@ class Load:
             store.recount(store.addresses.home(shard), profiles[:0], profiles)
             pages.write(store.connection)
             yield shard
-        store.notes.sweep.shards_left = 0
+        store.progress.sweep.cancel()
         store.save_summary()
 
     def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array]:

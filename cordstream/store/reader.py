@@ -17,18 +17,22 @@ from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
 from cordstream.model.snapshot import Sample
 from cordstream.records.keys import pick
+from cordstream.records.record import (
+    is_profile,
+    make_absent,
+)
 from cordstream.records.upgrade import upgrade
 from cordstream.records.upkeep import LONGEST_STOP_MS, expired
-from cordstream.records.users import EXPIRED, Layout, Users
-from cordstream.schema.batch import PROFILE
+from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import Addresses
 from cordstream.store.database import FILE_NAME, DamagedError, connect, explained, to_json
-from cordstream.store.facts import Facts, Notes
 from cordstream.store.journal import JournalIndex
+from cordstream.store.progress import Progress
+from cordstream.store.serving import Serving
 
 if TYPE_CHECKING:
     from cordstream.algorithms.cf_tree import Tree
@@ -52,11 +56,11 @@ class Reader:
     def __init__(self, folder: Path | str, connection: sqlite3.Connection | None = None) -> None:
         self.folder = Path(folder)
         self.connection = connection or connect(self.folder / FILE_NAME)
-        self.facts, self._facts_json = Facts(revision=-1), ""
+        self.serving, self._serving_json = Serving(revision=-1), ""
         with explained(self.folder):
             if not self.connection.execute("PRAGMA user_version").fetchone()[0]:
                 raise InputError(f"the state in {folder} is empty")
-        with self.snapshot():
+        with self.reading():
             pass
 
     def __enter__(self) -> Self:
@@ -74,7 +78,7 @@ class Reader:
         return self.catalogue.checkpoint
 
     @contextmanager
-    def snapshot(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         """One read transaction, with the layout, model and catalogue brought up to it."""
         outermost = not self.connection.in_transaction
         with explained(self.folder):
@@ -88,19 +92,19 @@ class Reader:
                     self.connection.execute("COMMIT")
 
     def _follow(self) -> None:
-        facts, first, last = self.connection.execute(
+        serving, first, last = self.connection.execute(
             "SELECT (SELECT value FROM meta WHERE key = 'facts'),"
             " (SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal)"
         ).fetchone()
-        self._follow_facts(facts)
+        self._follow_serving(serving)
         self._journal.follow(first, last)
 
-    def _follow_facts(self, text: str) -> None:
-        if text != self._facts_json:
-            facts = self.meta("facts", Facts)
-            if facts.revision != self.facts.revision:
+    def _follow_serving(self, text: str) -> None:
+        if text != self._serving_json:
+            serving = self.meta("facts", Serving)
+            if serving.revision != self.serving.revision:
                 self._load()
-            self.facts, self._facts_json = facts, text
+            self.serving, self._serving_json = serving, text
 
     def _load(self) -> None:
         layout = self.meta("layout", Layout)
@@ -162,11 +166,11 @@ class Reader:
             return sum(sum(by_segment.values()) for by_segment in counts.values())
         return sum(census.total for census in self.censuses().values())
 
-    def stored_notes(self) -> Notes:
-        return self.meta("notes", Notes)
+    def stored_progress(self) -> Progress:
+        return self.meta("notes", Progress)
 
     def sweeping(self) -> bool:
-        return self.stored_notes().sweep.shards_left > 0
+        return self.stored_progress().sweep.shards_left > 0
 
     def journal_range(self) -> tuple[int, int]:
         """The numbers of the journal's first and last rows; zeros if it is empty."""
@@ -192,19 +196,17 @@ class Reader:
     def alive(self, records: Array, now_ms: int | None = None) -> Array:
         """Which records are profiles that have not expired."""
         now_ms = wall_ms() if now_ms is None else now_ms
-        facts = self.facts
-        if facts.expiry_paused or now_ms - facts.trusted_ms > LONGEST_STOP_MS:
-            now_ms = facts.trusted_ms
-        return np.asarray(
-            (records["kind"] == PROFILE) & ~expired(records, now_ms, facts.expire_after)
-        )
+        serving = self.serving
+        if serving.expiry_paused or now_ms - serving.trusted_ms > LONGEST_STOP_MS:
+            now_ms = serving.trusted_ms
+        return np.asarray(is_profile(records) & ~expired(records, now_ms, serving.expire_after))
 
     def find(self, keys: Array) -> Array:
-        """Each identity's latest record, of kind EXPIRED if there is none."""
-        with self.snapshot():
-            return self.find_in_snapshot(keys)
+        """Each identity's latest record, which is ABSENT if there is none."""
+        with self.reading():
+            return self.find_while_reading(keys)
 
-    def find_in_snapshot(self, keys: Array) -> Array:
+    def find_while_reading(self, keys: Array) -> Array:
         addresses = self.addresses.of(keys)
         seqs = self._journal.locate(keys, self.addresses.shards(addresses)).tolist()
         query = "SELECT seq, records FROM json_each(?) JOIN journal ON seq = value"
@@ -219,7 +221,7 @@ class Reader:
             [to_json(paged)],
         )
         found = np.zeros(len(keys), self.layout.dtype)
-        found["kind"] = EXPIRED
+        make_absent(found)
         for start in range(0, len(keys), _PAGES_IN_CACHE):
             part = slice(start, start + _PAGES_IN_CACHE)
             pick(
@@ -246,7 +248,7 @@ class Reader:
 
         By default that is some pages on, and never past the shard.
         """
-        with self.snapshot():
+        with self.reading():
             shard = self.addresses.shard(start)
             if end is None:
                 query = "SELECT address FROM pages WHERE address > ? ORDER BY 1 LIMIT 1 OFFSET ?"
@@ -264,7 +266,7 @@ class Reader:
             )
         if len(changes):
             users = Users.concatenate([users, changes]).latest()
-        return users.where(users.records["kind"] != EXPIRED), end
+        return users.present(), end
 
     def read_on(self, cursor: int, end: int, enough: int) -> tuple[Users, int]:
         """`read` until there are enough records, or up to `end`, the start of a shard."""
@@ -293,6 +295,6 @@ class Reader:
     def sample(self, share: float) -> Sample:
         """About that share of the users. It is the same users from call to call."""
         span = int(self.addresses.start(1) * min(share, 1))
-        starts = map(self.addresses.start, self.addresses.shards_of(self.facts.served))
+        starts = map(self.addresses.start, self.addresses.shards_of(self.serving.served))
         parts = [self.unpack([]), *(self.read(at, at + span)[0].profiles() for at in starts)]
         return Sample.concatenate([Sample.of(users) for users in parts])

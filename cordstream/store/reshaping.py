@@ -57,10 +57,9 @@ def reshape(store: Writer, layout: Layout, renames: Mapping[str, str]) -> None:
             store.fold_overflow()
         tables.execute("DROP TABLE old_users")
         store.fold_all()
-        store.notes.sweep.cursor = 0
+        store.progress.sweep.rewind()
         store.start_sweep()
-        for place in store.notes.logs.values():
-            place.demand_copy()  # in this layout
+        store.progress.demand_copies()  # in this layout
 
 
 def _carry_models(store: Writer, change: TopicChange) -> None:
@@ -73,7 +72,7 @@ def _carry_models(store: Writer, change: TopicChange) -> None:
 
 def _switch(store: Writer, layout: Layout) -> None:
     if layout.homes != store.layout.homes:
-        store.facts.served = list(range(layout.homes)) if store.facts.served else []
+        store.serving.serve(range(layout.homes) if store.serving.served else [])
     store.put_meta(layout=layout)
     store.revise()
     store.forget_summary()

@@ -15,8 +15,11 @@ from cordstream.model.model import Model
 from cordstream.model.settings import SummarySettings
 from cordstream.model.summary import SavedSummary, Summary
 from cordstream.records.keys import SECRET_BYTES
-from cordstream.records.users import EXPIRED, Layout, Users
-from cordstream.schema.batch import PROFILE, SUPPRESS
+from cordstream.records.record import (
+    is_erasure,
+)
+from cordstream.records.users import Layout, Users
+from cordstream.schema.batch import SUPPRESS
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import groups
@@ -29,9 +32,10 @@ from cordstream.store.database import (
     open_for_writing,
     to_json,
 )
-from cordstream.store.facts import Facts, Notes
 from cordstream.store.folding import Fold
+from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
+from cordstream.store.serving import Serving
 
 MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
 _JOURNAL_SHARE = 0.15
@@ -57,9 +61,9 @@ class Writer(Reader):
         with self.database.atomic():
             if layout and not self.database["meta"].exists():
                 migrate(self.database)
-                self.put_meta(layout=layout, facts=Facts(), notes=Notes(max_views=None))
+                self.put_meta(layout=layout, facts=Serving(), notes=Progress(max_views=None))
         super().__init__(self.folder, self.database.conn)
-        self.notes, self.counts = self.stored_notes(), self.censuses()
+        self.progress, self.counts = self.stored_progress(), self.censuses()
         self._recounted: set[int] = set()  # the homes whose census is yet to be saved
         saved = self.blob("summary", SavedSummary)
         self._settings = settings or (saved.settings() if saved else SummarySettings())
@@ -68,20 +72,20 @@ class Writer(Reader):
         self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize  # of records
         self._fold: Fold | None = None  # one that is under way
 
-    def _follow_facts(self, text: str) -> None:
-        if not self._facts_json:  # afterwards they are this object's own to change
-            super()._follow_facts(text)
+    def _follow_serving(self, text: str) -> None:
+        if not self._serving_json:  # afterwards it is this object's own to change
+            super()._follow_serving(text)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All that happens inside is durable together, with the facts and notes as they end."""
+        """All that happens inside is durable together, `serving` and `progress` included."""
         with explained(self.folder):
             if self.connection.in_transaction:
                 yield
                 return
             with self.database.atomic():
                 yield
-                self.put_meta(facts=self.facts, notes=self.notes)
+                self.put_meta(facts=self.serving, notes=self.progress)
 
     def put_meta(self, **values: object) -> None:
         rows = [(key, to_json(value)) for key, value in values.items()]
@@ -125,13 +129,13 @@ class Writer(Reader):
 
     def note(self, records: Array) -> None:
         """Keep what must be known of new records wherever they lie: erasures, and the last time."""
-        gone = records.compress((records["kind"] != PROFILE) & (records["kind"] != EXPIRED))
+        gone = records.compress(is_erasure(records))
         erasures = gone["key"].astype(np.int64), gone["check"], gone["ts"], gone["kind"]
         self.connection.executemany(
             "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",
             zip(*(column.tolist() for column in erasures), strict=True),
         )
-        self.notes.newest_ms = int(records["ts"].max(initial=self.notes.newest_ms))
+        self.progress.saw_time(int(records["ts"].max(initial=0)))
 
     def suppressed_keys(self) -> Array:
         rows = self.connection.execute("SELECT key FROM erasures WHERE kind = ?", [SUPPRESS])
@@ -151,12 +155,14 @@ class Writer(Reader):
                     break
             self.save_summary()
 
+    def census_of(self, home: int) -> Census:
+        return self.counts.get(home) or Census.empty(self.cells)
+
     def recount(self, home: int, left: Array, joined: Array) -> None:
         """Bring a home's census up to date, after some profiles' records replace others."""
-        if home not in self.counts:
-            self.counts[home] = Census.empty(self.cells)
-        self.counts[home].count(self.summary.tree.geometry, left, -1)
-        self.counts[home].count(self.summary.tree.geometry, joined)
+        self.counts[home] = census = self.census_of(home)
+        census.count(self.summary.tree.geometry, left, -1)
+        census.count(self.summary.tree.geometry, joined)
         self._recounted.add(home)
 
     def forget_censuses(self, homes: Iterable[int]) -> None:
@@ -213,7 +219,7 @@ class Writer(Reader):
                 span = [self.addresses.start(shard), self.addresses.start(shard + 1) - 1]
                 self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
                 self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
-            self.facts.served = [home for home in self.facts.served if home not in homes]
+            self.serving.stop_serving(homes)
             self.removals, self._fold = self.removals + 1, None
             self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
             if any(self.counts[home].total for home in homes & self.counts.keys()):
@@ -231,14 +237,21 @@ class Writer(Reader):
             self.revise()
 
     def start_sweep(self, everyone: bool = False) -> None:
-        """Go once round from wherever the last sweep is, so that no user waits for ever."""
-        sweep = self.notes.sweep
-        sweep.shards_left = self.addresses.shard_count + 1
-        sweep.everyone |= everyone
+        self.progress.sweep.start(self.addresses.shard_count, everyone)
+
+    def use_max_views(self, max_views: int | None) -> None:
+        """A sweep then cuts stored counters into levels by the new rule."""
+        if max_views != self.progress.max_views:
+            with self.transaction():
+                self.progress.use_max_views(max_views)
+                self.start_sweep()
+
+    def forget_offsets(self) -> None:
+        self.database.table("offsets").delete_where()
 
     def revise(self) -> None:
         """Have every reader, this one too, load the layout, catalogue and model again."""
-        self.facts.revision += 1
+        self.serving.revise()
         self._load()
 
     def put_model(self, model: Model) -> None:

@@ -3,13 +3,12 @@
 import hashlib
 import hmac
 from ipaddress import ip_address
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
+from cordstream.commands.definitions import Right
 from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import InputError, RequestError
-
-Right = Literal["open", "read", "write", "admin"]
 
 
 def is_loopback(host: str) -> bool:
@@ -41,7 +40,7 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-class Gate:
+class AccessControl:
     """Once any token is set, each right needs its own token or the admin's."""
 
     def __init__(self, settings: HttpSettings) -> None:

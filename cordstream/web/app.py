@@ -10,12 +10,13 @@ from typing import Any
 
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError
 
+from cordstream.commands.definitions import CountHttp
 from cordstream.config.sections import HttpSettings
 from cordstream.logs import log
-from cordstream.schema.errors import CordstreamError, InputError, RequestError
+from cordstream.schema.errors import CordstreamError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
 from cordstream.views.lookups import Found
-from cordstream.web.access import Gate
+from cordstream.web.access import AccessControl
 from cordstream.web.backend import Backend
 from cordstream.web.exchange import Headers, Request, Response, problem, respond
 from cordstream.web.routes import route as router
@@ -35,7 +36,10 @@ def _send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
 
 class App:
     def __init__(self, folder: Path, settings: HttpSettings) -> None:
-        self._gate, self._backend = Gate(settings), Backend(folder, settings, self._report)
+        self._access, self._backend = (
+            AccessControl(settings),
+            Backend(folder, settings, self._report),
+        )
         self._start_counting()
         self._reporter: asyncio.Task[None] | None = None
 
@@ -62,7 +66,7 @@ class App:
                 (path := scope.path).startswith(_USERS)
                 and scope.method == "GET"
                 and not scope.query_string
-                and self._gate.allows("read", headers)
+                and self._access.allows("read", headers)
             ):
                 plain.append((arrival, headers))
                 users.append(path[len(_USERS) :])
@@ -92,7 +96,7 @@ class App:
 
     async def _answer(self, route: Route | None, request: Request) -> Response:
         try:
-            self._gate.check(route.right if route else "open", request.headers)
+            self._access.check(route.right if route else "open", request.headers)
             if route is None:
                 return problem(404, "no such route; /openapi.json lists them")
             result = await route.handle(self._backend, request)
@@ -101,10 +105,8 @@ class App:
                 if isinstance(result, Response)
                 else Response(*respond(result, request.headers))
             )
-        except RequestError as error:
-            return problem(error.status, str(error))
         except CordstreamError as error:
-            return problem(422 if isinstance(error, InputError) else 503, str(error))
+            return problem(error.status, str(error))
         except (RSGIProtocolClosed, RSGIReadError):
             raise
         except Exception:
@@ -127,4 +129,4 @@ class App:
         lookups, seconds = self._lookups, self._seconds
         codes = {f"{code}xx": count for code, count in self._codes.items()}
         self._start_counting()
-        await self._backend.ask("count_http", lookups=lookups, seconds=seconds, codes=codes)
+        await self._backend.send(CountHttp(lookups, seconds, codes))

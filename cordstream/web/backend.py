@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cordstream.commands.channel import CommandClient
+from cordstream.commands.definitions import Command, Query
 from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BODY_BYTES
 from cordstream.store.reader import Reader
 from cordstream.views.lookups import Found
-from cordstream.web.calls import Caller
 from cordstream.wire.profiles import ProfileDecoder
 
 T = TypeVar("T")
-_MOST_ORDERS, _MOST_ORDER_BYTES = 32, 2 * MAX_BODY_BYTES
+_MOST_WRITES, _MOST_WRITE_BYTES = 32, 2 * MAX_BODY_BYTES
 _MOST_VIEWS = 64
 
 
@@ -29,11 +30,11 @@ class Backend:
         self.state, self._slow_state = Reader(folder), Reader(folder)
         self.state.map_if_quiet()
         self.decoder = ProfileDecoder(self.state.schema)
-        self._call = Caller(folder)
+        self._daemon = CommandClient(folder)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
-        self._order_threads = ThreadPoolExecutor(_MOST_ORDERS)
-        self._question_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
-        self._orders = self._order_bytes = self._views = 0
+        self._write_threads = ThreadPoolExecutor(_MOST_WRITES)
+        self._query_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
+        self._writes = self._write_bytes = self._views = 0
         Found(self.state, ["warm the kernels up"])
 
     async def view(self, describe: Callable[..., T], *arguments: object) -> T:
@@ -47,28 +48,23 @@ class Backend:
         finally:
             self._views -= 1
 
-    async def ask(self, question: str, **arguments: object) -> Any:
-        return await asyncio.wrap_future(
-            self._question_threads.submit(self._call, question, **arguments)
-        )
+    async def send(self, command: Command) -> Any:
+        """Have the daemon run a command. One that waits for its loop needs room in the queue."""
+        if isinstance(command, Query):
+            return await asyncio.wrap_future(self._query_threads.submit(self._daemon, command))
+        with self.room():
+            return await self.send_in_room(command)
 
     @contextmanager
     def room(self, size: int = 0) -> Iterator[None]:
         """A place in the bounded queue of work for the daemon, taken before a body is read."""
-        if self._orders >= _MOST_ORDERS or self._order_bytes + size > _MOST_ORDER_BYTES:
+        if self._writes >= _MOST_WRITES or self._write_bytes + size > _MOST_WRITE_BYTES:
             raise RequestError(429, "too many writes are waiting")
-        self._orders, self._order_bytes = self._orders + 1, self._order_bytes + size
+        self._writes, self._write_bytes = self._writes + 1, self._write_bytes + size
         try:
             yield
         finally:
-            self._orders, self._order_bytes = self._orders - 1, self._order_bytes - size
+            self._writes, self._write_bytes = self._writes - 1, self._write_bytes - size
 
-    async def send(self, action: str, /, **arguments: object) -> Any:
-        """Call inside `room`."""
-        return await asyncio.wrap_future(
-            self._order_threads.submit(self._call, action, **arguments)
-        )
-
-    async def order(self, action: str, /, **arguments: object) -> Any:
-        with self.room():
-            return await self.send(action, **arguments)
+    async def send_in_room(self, command: Command) -> Any:
+        return await asyncio.wrap_future(self._write_threads.submit(self._daemon, command))

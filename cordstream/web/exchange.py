@@ -42,6 +42,15 @@ class Response(NamedTuple):
     body: bytes
 
 
+class Problem(msgspec.Struct):
+    """What went wrong, as RFC 9457 describes it."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
 NO_CONTENT = Response(204, [], b"")
 
 
@@ -52,9 +61,7 @@ def respond(document: object, request_headers: Any) -> tuple[int, Headers, bytes
 
 
 def problem(status: int, detail: str) -> Response:
-    """An RFC 9457 document."""
-    title = HTTPStatus(status).phrase
-    document = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    document = Problem("about:blank", HTTPStatus(status).phrase, status, detail)
     headers = headers_for("application/problem+json") + _PROBLEM_HEADERS.get(status, [])
     return Response(status, headers, _encode_json(document))
 

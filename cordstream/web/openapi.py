@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from cordstream.web import shapes
+from cordstream.web.exchange import Problem
 from cordstream.web.routing import Route
 from cordstream.wire.bodies import JSON
 
@@ -47,7 +47,7 @@ def openapi_document(routes: Sequence[Route]) -> Document:
 
 
 def _operation(route: Route, schemas: _Schemas) -> Document:
-    problem = {"application/problem+json": {"schema": schemas(shapes.Problem)}}
+    problem = {"application/problem+json": {"schema": schemas(Problem)}}
     responses: Document = {"default": {"description": "What went wrong.", "content": problem}}
     if route.answers is None:
         responses["204"] = {"description": "Done."}

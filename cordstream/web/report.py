@@ -10,7 +10,10 @@ import msgspec
 
 from cordstream.schema.errors import InputError
 from cordstream.store.reader import Reader
-from cordstream.views import documents
+from cordstream.views.history import describe_history
+from cordstream.views.map import describe_map
+from cordstream.views.segments import describe_segments
+from cordstream.views.status import describe_stored_status
 from cordstream.web.assets import source
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
@@ -45,11 +48,11 @@ def write_report(state: Reader, path: Path) -> None:
 def _documents(state: Reader) -> str:
     """What the live page fetches. With `<` escaped, no name can end the element it is in."""
     found = {
-        "schema": documents.describe_schema(state),
-        "status": documents.describe_status(state, state.folded_users(), state.tree()),
-        "segments": documents.describe_segments(state),
-        "map": documents.describe_map(state),
-        "models": documents.describe_history(state),
+        "schema": state.schema,
+        "status": describe_stored_status(state),
+        "segments": describe_segments(state),
+        "map": describe_map(state),
+        "models": describe_history(state),
     }
     return json.dumps(msgspec.to_builtins(found), separators=(",", ":")).replace("<", "\\u003c")
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from cordstream.web.access import Right
+from cordstream.commands.definitions import Right
 from cordstream.web.backend import Backend
 from cordstream.web.exchange import Request
 

@@ -1,11 +1,25 @@
 """A membership in the forms that ad services take."""
 
 from collections.abc import Callable
-from typing import Any
+
+from msgspec import Struct
 
 from cordstream.wire.memberships import Membership, Share
 
 _BUCKETS = ((0.75, "high"), (0.5, "mid"), (0.25, "low"))
+
+
+class OpenRtbSegment(Struct):
+    id: str
+    name: str
+    value: str
+
+
+class OpenRtbData(Struct, omit_defaults=True):
+    id: str
+    name: str
+    segment: list[OpenRtbSegment]
+    ext: dict[str, int] = {}
 
 
 def _targetable(membership: Membership, min_weight: float) -> list[Share]:
@@ -19,14 +33,13 @@ def to_openrtb(
     provider: str,
     segtax: int | None,
     min_weight: float,
-) -> dict[str, Any]:
+) -> OpenRtbData:
     """One entry of `user.data` in OpenRTB 2.6, where a segment's three fields are strings."""
     segments = [
-        {"id": str(share.id), "name": name_of(share.id), "value": f"{share.weight:g}"}
+        OpenRtbSegment(str(share.id), name_of(share.id), f"{share.weight:g}")
         for share in _targetable(membership, min_weight)
     ]
-    taxonomy = {"ext": {"segtax": segtax}} if segtax else {}
-    return {"id": provider, "name": provider, "segment": segments, **taxonomy}
+    return OpenRtbData(provider, provider, segments, {"segtax": segtax} if segtax else {})
 
 
 def to_gam(membership: Membership, min_weight: float) -> dict[str, list[str]]:

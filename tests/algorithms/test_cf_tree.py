@@ -44,10 +44,10 @@ def check(tree, levels, handles):
     assert sorted(layer) == np.flatnonzero(~np.isin(entries.kinds, [FREE, PROTECTED])).tolist()
     assert used + state["free_nodes"] == len(nodes.sizes)
 
-    homes, expected = tree.entry_of(handles), np.zeros_like(entries.histograms)
-    np.add.at(expected, homes, one_hot(tree.geometry, levels))
+    joined, expected = tree.entry_of(handles), np.zeros_like(entries.histograms)
+    np.add.at(expected, joined, one_hot(tree.geometry, levels))
     np.testing.assert_array_equal(entries.histograms, expected)
-    np.testing.assert_array_equal(entries.counts, np.bincount(homes, minlength=tree.capacity))
+    np.testing.assert_array_equal(entries.counts, np.bincount(joined, minlength=tree.capacity))
     np.testing.assert_array_equal(entries.counts > 0, entries.kinds != FREE)
     np.testing.assert_array_equal(
         entries.holders, np.bincount(handles, minlength=len(entries.holders))
@@ -86,12 +86,12 @@ def test_invariants_hold_after_any_sequence(drawn, capacity, actions):
 def test_the_distance_is_the_rank_distance(topics, unknown, seed):
     levels = planted(BRANCHING - 1, topics, 9, seed, unknown=unknown)[0]
     tree = tree_of(topics, max_entries=64)
-    homes, found = tree.entry_of(tree.absorb(levels)), np.empty(BRANCHING, np.int64)
-    cf_nodes._measure(tree.nodes, 0, tree.entries.codes[homes[0]], found)
+    joined, found = tree.entry_of(tree.absorb(levels)), np.empty(BRANCHING, np.int64)
+    cf_nodes._measure(tree.nodes, 0, tree.entries.codes[joined[0]], found)
     known = levels != UNKNOWN
     apart = (np.abs(levels.astype(int) - levels[0]) * (known & known[0])).sum(axis=1)
     # A topic that only one of the two knows costs one step.
-    assert found[homes].tolist() == (apart + (known != known[0]).sum(axis=1)).tolist()
+    assert found[joined].tolist() == (apart + (known != known[0]).sum(axis=1)).tolist()
 
 
 def test_identical_rows_share_one_entry_at_radius_0():

@@ -141,7 +141,7 @@ def test_demo(tmp_path):
     ("modules", "heavy"),
     [
         (
-            "cordstream.daemon.service, cordstream.daemon.cluster.worker, cordstream.web.app",
+            "cordstream.daemon.service, cordstream.cluster.worker, cordstream.web.app",
             "sklearn",
         ),
         ("cordstream.cli.main", "numpy"),

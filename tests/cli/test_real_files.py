@@ -8,6 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from cordstream.cli.main import cli
+from cordstream.commands.definitions import (
+    Refine,
+)
 from cordstream.config import parse_config
 from cordstream.schema.errors import InputError
 from tests.support.data import JOURNEY, MSNBC, public_file
@@ -61,10 +64,10 @@ def test_200_refinements_of_unchanged_data_publish_nothing(name, tmp_path, monke
     fitted = json.loads(run("fit", path, "--json"))["segments"]
     sections = tomllib.loads(config) | {"model": tomllib.loads(config)["model"] | HOURLY}
     with closing(LocalNode(tmp_path / "cordstream-state", **sections)) as local:
-        first = local.govern("refine")["model"]  # it may merge segments of under 50 users
+        first = local.run(Refine())["model"]  # it may merge segments of under 50 users
         assert first == 1 or (first == 2 and min(segment["users"] for segment in fitted) < 50)
         for turn in range(200):
-            local.wait(3600, steps=3) if turn % 2 else local.govern("refine")
+            local.wait(3600, steps=3) if turn % 2 else local.run(Refine())
             if turn % 50 == 0:
                 local.restart()
         assert local.store.model.version == first

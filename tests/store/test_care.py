@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from cordstream.commands.definitions import (
+    Refine,
+)
 from cordstream.store import Reader
 from cordstream.store.checking import problems
 from tests.support.daemons import cordstream, profiles
@@ -22,7 +25,7 @@ FORMATS = Path(__file__).parent / "formats"
 @pytest.fixture
 def stopped(local):
     local.put(USERS, LEVELS)
-    local.govern("refine")
+    local.run(Refine())
     local.close()
     return local.folder
 

@@ -42,9 +42,9 @@ def test_the_journal_and_the_wal_stay_bounded_beside_a_constant_reader(local, mo
     users, levels = [f"user-{n:0100}" for n in range(20_000)], np.zeros((20_000, 10))
     with Reader(local.folder) as reader:
         for _ in range(50):
-            with reader.snapshot():  # open during every commit
+            with reader.reading():  # open during every commit
                 local.put(users, levels)
-            local.node.housekeeper.step(consumed=True, behind=True, may_publish=True)
+            local.node.maintenance.step(consumed=True, behind=True, commit=local.node.role.commit)
             assert local.store.journal_bytes <= 2**20
             assert local.store.wal_bytes() <= MAX_WAL_BYTES
 

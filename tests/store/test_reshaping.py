@@ -1,5 +1,8 @@
 import pytest
 
+from cordstream.commands.definitions import (
+    Refine,
+)
 from cordstream.schema.errors import InputError
 from cordstream.store.checking import problems
 from tests.support.data import LEVELS as SCALE
@@ -13,7 +16,7 @@ TOPICS = [f"t{t}" for t in range(10)]
 @pytest.fixture
 def fitted(local):
     local.put(USERS, LEVELS)
-    local.govern("refine")
+    local.run(Refine())
     local.send(("u0", {"suppress": True}), ("late", {"levels": {"t9": 3}}))
     return local
 
@@ -29,7 +32,7 @@ def test_changing_topics_keeps_users_ids_and_suppressions(fitted):
     fitted.send(("u0", {"levels": {}}))
     assert fitted.wait().users == 3000
     assert fitted.levels("u0", "u1", "late") == [None, [*LEVELS[1, :0:-1], 0], [3] + [0] * 9]
-    fitted.govern("refine")
+    fitted.run(Refine())
     assert fitted.store.model.ids == [1, 2, 3, 4]
     assert sum(first == before[user] for user, first in firsts(fitted).items()) > 2980
     assert problems(fitted.store) == []

@@ -77,6 +77,7 @@ class Daemon:
         self.client = Client(self.url, token, timeout=30)
         self._http = urllib3.PoolManager(retries=False, timeout=120, maxsize=64)
         self.sections, self.process = {}, None
+        self.env = {}  # for each of its processes
         self.configure(http={"listen": f"127.0.0.1:{self.port}"}, model={"refine_every": "1h"})
         self.configure(**sections)
 
@@ -98,7 +99,7 @@ class Daemon:
             command = [*prefix, *COMMAND, self.command, *self.options, *arguments]
             # As for a service, whose share of the processor does not depend on its clients'.
             self.process = subprocess.Popen(
-                command, stderr=log, env=os.environ | (env or {}), start_new_session=True
+                command, stderr=log, env=os.environ | self.env | (env or {}), start_new_session=True
             )
         if wait:
             until(lambda: self.answers(wait), timeout=120)
@@ -116,7 +117,7 @@ class Daemon:
 
     def run(self, *arguments, **options):
         """Another command, on this daemon's config and state."""
-        return cordstream(*arguments, *self.options, **options)
+        return cordstream(*arguments, *self.options, env=os.environ | self.env, **options)
 
     def settled(self, timeout=120):
         """Wait for a backlog of 0, and return the status."""

@@ -3,12 +3,14 @@
 import json
 import re
 
+import msgspec
 import numpy as np
 
 from cordstream.config import parse_config
-from cordstream.daemon.link import Link
-from cordstream.daemon.node import Node
 from cordstream.metrics import Metrics
+from cordstream.node.monitor import Monitor
+from cordstream.node.node import Node
+from cordstream.node.standalone import Standalone
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.texts import Texts
 from cordstream.wire.profiles import ProfileDecoder
@@ -34,7 +36,8 @@ class LocalNode:
         for name, keys in sections.items():
             self.sections[name] = self.sections.get(name, {}) | keys
         self.metrics, config = Metrics(), parse_config(toml(self.sections))
-        self.node = Node(self.folder, config, Link, self.clock, self.metrics, Inline())
+        self.monitor = Monitor(self.clock, self.metrics)
+        self.node = Node(self.folder, config, Standalone, self.monitor, Inline())
         self.store = self.node.store
 
     def close(self):
@@ -44,7 +47,7 @@ class LocalNode:
 
     def put(self, users, levels, kind=PROFILE):
         batch = ProfileBatch.of(Texts.of(map(str, users)), levels, self.clock.now_ms(), kind=kind)
-        self.node.pipeline.ingest(batch)
+        list(self.node.role.submit(batch))
 
     def send(self, *messages):
         """Pairs of a user and a message, or None for a tombstone."""
@@ -54,24 +57,25 @@ class LocalNode:
             values, self.clock.now_ms(), keys
         )
         assert not rejected
-        self.node.pipeline.ingest(batch)
+        list(self.node.role.submit(batch))
 
     def wait(self, seconds=1, steps=10):
         """Let time pass, and then step until the backlog is 0."""
         for _ in range(steps):
             self.clock.seconds += seconds / steps
             self.node.step()
-        while self.node.report[0].backlog:
+        while self.monitor.report.status.backlog:
             self.clock.seconds += 0.01
             self.node.step()
-        return self.node.report[0]
+        return self.monitor.report.status
 
-    def govern(self, action, **arguments):
-        result = self.node.spawn(self.node.link.ask_leader(action, arguments))
+    def run(self, command):
+        """The command's answer, as plain data."""
+        result = self.node.jobs.start(self.node.execute(command))
         while not result.done():
             self.clock.seconds += 0.01
             self.node.step()
-        return result.result()
+        return msgspec.to_builtins(result.result())
 
     def levels(self, *users):
         records = self.store.find(self.store.layout.identities(Texts.of(map(str, users))))

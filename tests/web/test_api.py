@@ -97,7 +97,8 @@ def test_ad_formats_and_explanations(api):
         "value": str(first["weight"]),
     }
     assert "ext" not in data
-    assert api.client.lookup("u1", "gam")["cs_seg"] == [str(first["id"]), str(second["id"])]
+    assert second["weight"] < 0.25
+    assert api.client.lookup("u1", "gam")["cs_seg"] == [str(first["id"])]
 
     explained = api.client.lookup("u1", explain=True)["explain"]
     near, far = (entry["distance"] for entry in explained["distances"])

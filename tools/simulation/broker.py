@@ -8,9 +8,9 @@ import numpy as np
 from kafka.partitioner.default import murmur2
 
 from cordstream.transports.kafka.interface import (
-    Assignment,
     KafkaError,
     Origin,
+    Rebalance,
     Records,
     TopicState,
 )
@@ -112,9 +112,9 @@ class Consumer:
         if not self.joined:
             broker.members[self._member], self.joined = self, True
             self._generation, self._positions = broker.generation, {}
-            self._assignment = Assignment(broker.assignment(self._member, self._topics), True)
+            self._assignment = Rebalance(broker.assignment(self._member, self._topics), True)
 
-    def take_assignment(self):
+    def take_rebalance(self):
         assignment, self._assignment = self._assignment, None
         return assignment
 

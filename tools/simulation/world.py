@@ -14,13 +14,15 @@ from unittest.mock import patch
 import msgpack
 import numpy as np
 
+from cordstream.cluster.replica import Replica
+from cordstream.cluster.worker import Worker
+from cordstream.commands.definitions import ApplyCells, PinModel, Refine, Unpin
 from cordstream.config import parse_config
-from cordstream.daemon.cluster.member import Replica
-from cordstream.daemon.cluster.worker import Worker
-from cordstream.daemon.link import Link
-from cordstream.daemon.node import Node
 from cordstream.metrics import Metrics
-from cordstream.records.freshness import Freshness
+from cordstream.node.monitor import Monitor
+from cordstream.node.node import Node
+from cordstream.node.standalone import Standalone
+from cordstream.records.precedence import Freshness
 from cordstream.store.checking import problems
 from cordstream.store.database import DiskError
 from cordstream.views.lookups import Found
@@ -42,9 +44,9 @@ _SMALL = {
     "cordstream.store.writer.MAX_JOURNAL_BYTES": 1500,
     "cordstream.store.journal._LEAST_ROOM": 2,
     "cordstream.store.folding._PAGES_AT_ONCE": 1,
-    "cordstream.daemon.housekeeper._PIECE_BYTES": 1,
-    "cordstream.daemon.sweeper._USERS_AT_ONCE": 10,
-    "cordstream.daemon.pipeline.Freshness": partial(Freshness, slots=16),
+    "cordstream.node.maintenance.folding._PIECE_BYTES": 1,
+    "cordstream.node.maintenance.sweeping._USERS_AT_ONCE": 10,
+    "cordstream.node.pipeline.Freshness": partial(Freshness, slots=16),
     "cordstream.algorithms.fuzzy_centroids.cold_fit.__defaults__": (1, 1.3, ()),
     "cordstream.algorithms.ncsom.train.__defaults__": (3,),
 }
@@ -72,8 +74,9 @@ class Inline(Executor):
 class Machine:
     """A folder, and the node on it while one is running."""
 
-    def __init__(self, folder, make_link):
-        self.folder, self.make_link, self.node, self.paused = folder, make_link, None, False
+    def __init__(self, folder, make_role, monitor):
+        self.monitor = monitor
+        self.folder, self.make_role, self.node, self.paused = folder, make_role, None, False
         folder.mkdir()
 
 
@@ -85,9 +88,12 @@ class World:
         self.config = parse_config(_CONFIG + "kafka = {}" * self.kafka)
         self.broker = Broker(self.clock, self.faults, rng)
         self.broker.create("profiles", rng.randint(1, 3), {})
-        links = [partial(Worker, clients=self.broker)] * (seed % 4) or [Link]
-        links += [partial(Replica, clients=self.broker)] * (self.kafka and rng.random() < 0.3)
-        self.machines = [Machine(folder / str(n), link) for n, link in enumerate(links)]
+        roles = [partial(Worker, clients=self.broker)] * (seed % 4) or [Standalone]
+        roles += [partial(Replica, clients=self.broker)] * (self.kafka and rng.random() < 0.3)
+        self.machines = [
+            Machine(folder / str(n), role, Monitor(self.clock, self.metrics))
+            for n, role in enumerate(roles)
+        ]
         self.decoder = ProfileDecoder(self.config.schema.build())
 
     def run(self):
@@ -116,7 +122,7 @@ class World:
         self.faults.armed = faulty
         try:
             machine.node = machine.node or Node(
-                machine.folder, self.config, machine.make_link, self.clock, self.metrics, Inline()
+                machine.folder, self.config, machine.make_role, machine.monitor, Inline()
             )
             act(machine.node)
         except (Crash, DiskError):
@@ -138,15 +144,16 @@ class World:
                 self.broker.append("profiles", partition if anywhere else None, key, value, sent)
                 continue
             batch, _ = self.decoder.decode([value], self.clock.now_ms(), [key], np.array([sent]))
-            while not self.on(self.machines[0], lambda node, b=batch: node.pipeline.ingest(b)):
+            while not self.on(self.machines[0], lambda node, b=batch: list(node.role.submit(b))):
                 pass  # as a client does with a request that was not acknowledged
 
     def refine(self):
         def ask(node):
-            action, arguments = "refine", {}
-            if node.store.model and self.rng.random() < 0.4:
-                action, arguments = self.rng.choice([("pin", {"version": 1}), ("unpin", {})])
-            node.spawn(node.link.ask_leader(action, arguments))
+            command = Refine()
+            if node.store.model and self.rng.random() < 0.6:
+                cells = self.rng.sample(range(4), 2)
+                command = self.rng.choice([PinModel(1), Unpin(), ApplyCells(cells)])
+            node.jobs.start(node.execute(command))
 
         self.on(self.rng.choice(self.machines), ask)
 
@@ -157,7 +164,7 @@ class World:
         if kind == "compact":
             self.broker.compact()
         elif machine.node:
-            self.broker.leave(machine.node.store.notes.worker)
+            self.broker.leave(machine.node.store.progress.worker)
             machine.paused = kind == "pause" and not machine.paused
             if kind != "pause":
                 self.kill(machine)
@@ -176,12 +183,14 @@ class World:
             if quiet == 2:
                 return
         raise AssertionError(
-            f"never drained: {[machine.node.report[0] for machine in self.machines]}"
+            f"never drained: {[machine.monitor.report.status for machine in self.machines]}"
         )
 
     def idle(self, machine):
-        status, lag = machine.node.report
-        member = status.role == "replica" or machine.node.store.notes.worker in self.broker.members
+        status, lag, _ = machine.monitor.report
+        member = (
+            status.role == "replica" or machine.node.store.progress.worker in self.broker.members
+        )
         drained = not status.backlog and not any(n for *_, n in lag())
         return drained and (member or not self.kafka)
 
@@ -197,7 +206,7 @@ class World:
             with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
                 found = Found(store, USERS)
             here = {user for user, away in zip(USERS, found.elsewhere, strict=True) if not away}
-            owners += here if machine.node.link.role == "worker" else []
+            owners += here if machine.node.role.standing.name == "worker" else []
             assert store.users == len(here & expected.keys())
             for user, served, record in zip(USERS, found.memberships, found.records, strict=True):
                 if user in here:

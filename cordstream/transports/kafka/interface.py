@@ -50,12 +50,14 @@ class Outgoing(NamedTuple):
     timestamp: int | None = None
 
 
-class Assignment(NamedTuple):
+class Rebalance(NamedTuple):
+    """The partitions that the group has given this consumer."""
+
     partitions: list[Partition]
     settled: bool  # false while the group rebalances
 
 
-REBALANCING = Assignment([], settled=False)
+REBALANCING = Rebalance([], settled=False)
 
 
 class Consumer(Protocol):
@@ -64,7 +66,7 @@ class Consumer(Protocol):
     def join(self, topics: Sequence[str]) -> None:
         """Join the group. Assigned partitions are not read until `read_from`."""
 
-    def take_assignment(self) -> Assignment | None:
+    def take_rebalance(self) -> Rebalance | None:
         """The latest, if the group has begun or ended a rebalance since the last call."""
 
     def committed(self, partitions: Sequence[Partition]) -> dict[Partition, tuple[int, str]]:

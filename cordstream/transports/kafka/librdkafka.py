@@ -19,12 +19,12 @@ from cordstream.transports.kafka.interface import (
     MAX_RECORD_BYTES,
     REBALANCING,
     TIMEOUT_S,
-    Assignment,
     KafkaError,
     Offsets,
     Origin,
     Outgoing,
     Partition,
+    Rebalance,
     Records,
     heartbeat_ms,
 )
@@ -64,7 +64,7 @@ def _translated(settings: KafkaSettings) -> Iterator[None]:
 class Consumer:
     def __init__(self, settings: KafkaSettings, member: str | None) -> None:
         self._settings = settings
-        self._assignment: Assignment | None = None
+        self._assignment: Rebalance | None = None
         self._positions: dict[Partition, int] = {}
         session_ms = int(settings.session_timeout * 1000)
         options = _options(
@@ -90,14 +90,14 @@ class Consumer:
     def join(self, topics: Sequence[str]) -> None:
         def assigned(client: Any, partitions: list[Any]) -> None:
             client.assign([])
-            self._assignment = Assignment([(p.topic, p.partition) for p in partitions], True)
+            self._assignment = Rebalance([(p.topic, p.partition) for p in partitions], True)
 
         def revoked(_client: Any, _partitions: list[Any]) -> None:
             self._assignment, self._positions = REBALANCING, {}
 
         self._client.subscribe(list(topics), assigned, revoked, revoked)
 
-    def take_assignment(self) -> Assignment | None:
+    def take_rebalance(self) -> Rebalance | None:
         assignment, self._assignment = self._assignment, None
         return assignment
 

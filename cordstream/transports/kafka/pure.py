@@ -23,12 +23,12 @@ from cordstream.transports.kafka.interface import (
     MAX_RECORD_BYTES,
     REBALANCING,
     TIMEOUT_S,
-    Assignment,
     KafkaError,
     Offsets,
     Origin,
     Outgoing,
     Partition,
+    Rebalance,
     Records,
     heartbeat_ms,
 )
@@ -42,7 +42,7 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self.assignments: list[Assignment] = []
+        self.assignments: list[Rebalance] = []
 
     def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
         self.assignments.append(REBALANCING)
@@ -51,7 +51,7 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
         for partition in assigned:
             self._client.seek(partition, 0)  # with no position at all, a poll would raise
             self._client.pause(partition)
-        self.assignments.append(Assignment([tuple(at) for at in assigned], settled=True))
+        self.assignments.append(Rebalance([tuple(at) for at in assigned], settled=True))
 
 
 class Consumer:
@@ -80,7 +80,7 @@ class Consumer:
     def join(self, topics: Sequence[str]) -> None:
         self._client.subscribe(topics, listener=self._listener)
 
-    def take_assignment(self) -> Assignment | None:
+    def take_rebalance(self) -> Rebalance | None:
         assignment = None
         while self._listener.assignments:
             assignment, self._reading = self._listener.assignments.pop(0), []

@@ -47,7 +47,7 @@ def joined(consumer, *others):
     def assignment():
         for member in (consumer, *others):
             member.poll(1, 0.05)
-        return (found := consumer.take_assignment()) and found.settled and found
+        return (found := consumer.take_rebalance()) and found.settled and found
 
     return until(assignment, every=0).partitions
 

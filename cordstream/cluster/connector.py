@@ -1,0 +1,109 @@
+"""Keeping a worker or a replica connected, and what both then send through Kafka."""
+
+import uuid
+from collections.abc import Callable
+
+from cordstream.cluster.connection import Connection
+from cordstream.cluster.control import Request
+from cordstream.commands.definitions import Command
+from cordstream.commands.encoding import decode_reply, encode_command
+from cordstream.logs import Throttled, log
+from cordstream.node.jobs import Job, wait
+from cordstream.node.pipeline import Pipeline
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.errors import RequestError
+from cordstream.schema.status import KafkaState, Lag
+from cordstream.store.database import FORMAT
+from cordstream.store.reshaping import is_blank
+from cordstream.transports.kafka.interface import Clients, KafkaError, Offsets
+from cordstream.transports.producer import profile_messages
+
+_RETRY_S, _CONNECT_S = 1, 5
+_PING_EVERY_S, _VERIFY_EVERY_S = 2, 30
+_REPLY_S = 120
+
+
+class Connector:
+    def __init__(self, pipeline: Pipeline, clients: Clients, founds: bool) -> None:
+        self._pipeline, self._clients, self._founds = pipeline, clients, founds
+        self._clock, store = pipeline.clock, pipeline.store
+        self._connection: Connection | None = None
+        self._retry_at = self._ping_at = self._verify_at = self._clock.steady()
+        self._warn = Throttled("Kafka is unavailable; retrying", per_minute=4)
+        # A power cut may then undo the last commits, but the changelog has them.
+        store.connection.execute("PRAGMA synchronous = NORMAL")
+        if is_blank(store) and not store.progress.logs:
+            with store.transaction():
+                store.serving.serve([])  # it cannot yet say of anyone that they are unknown
+
+    @property
+    def kafka(self) -> KafkaState:
+        return "up" if self._connection else "down"
+
+    def connect(self, reattach: bool = False) -> Connection | None:
+        """A new connection, or None if it is too soon after a failure to try again."""
+        if (now := self._clock.steady()) >= self._retry_at:
+            self._connection = Connection(self._pipeline, self._clients, self._founds, reattach)
+            self._verify_at = now + _VERIFY_EVERY_S
+            log.info("connected to Kafka", bootstrap=self._connection.settings.bootstrap)
+        return self._connection
+
+    def check(self, connection: Connection) -> list[str]:
+        """Call this before each poll. Returns the control topic's new names."""
+        now = self._clock.steady()
+        if now >= self._ping_at:  # a quiet consumer cannot tell that the brokers have gone
+            self._ping_at = now + _PING_EVERY_S
+            connection.admin.latest([(connection.names.control, 0)])
+        if now >= self._verify_at:
+            self._verify_at = now + _VERIFY_EVERY_S
+            connection.verify()
+        return connection.shared.follow()
+
+    def send_to_input(self, batch: ProfileBatch) -> Job:
+        yield from wait(self._clock, lambda: self._connection is not None, _CONNECT_S)
+        connection = self._required()
+        connection.post(profile_messages(connection.settings, self._pipeline.store.schema, batch))
+
+    def send_to_leader(self, command: Command) -> Job:
+        connection, ticket = self._required(), uuid.uuid4().hex
+        control, names = connection.control, (f"command/{ticket}", f"reply/{ticket}")
+        if control.format < FORMAT and not self._founds:
+            raise RequestError(503, "the workers have yet to be upgraded; ask one of them")
+        request = Request(encode_command(command), self._clock.now_ms() + 1000 * _REPLY_S)
+        connection.post(control.put(names[0], request))
+        yield from wait(
+            self._clock,
+            lambda: self._connection is not connection or bool(control.names(names[1])),
+            _REPLY_S,
+        )
+        reply = control.get(names[1], bytes)
+        self._required().post(*map(control.delete, names))
+        if reply is None:
+            raise RequestError(504, "no leader answered; it may be changing")
+        return decode_reply(reply, command)
+
+    def lag_behind(self, positions: Offsets) -> Callable[[], Lag]:
+        """A function, safe on any thread, that asks how far Kafka is ahead of these positions."""
+        connection = self._connection
+
+        def ask() -> Lag:
+            ends = connection.admin.latest(positions) if connection else {}
+            return [(*at, max(end - positions[at], 0)) for at, end in sorted(ends.items())]
+
+        return ask
+
+    def fail(self, error: KafkaError) -> None:
+        self._warn(cause=str(error))
+        self._pipeline.metrics.faults.labels("kafka").inc()
+        self.close()
+        self._retry_at = self._clock.steady() + _RETRY_S
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.closing.close()
+
+    def _required(self) -> Connection:
+        if self._connection is None:
+            raise RequestError(503, "waiting for Kafka")
+        return self._connection

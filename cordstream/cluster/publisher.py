@@ -1,0 +1,152 @@
+"""A worker's writes to Kafka, each step one transaction.
+
+A transaction first commits offsets as a member of the group's present generation. A worker that
+was paused and replaced fails there, before it has sent anything; if it was paused later, the
+broker aborts its transaction, and its successor waits for that before it starts.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import msgspec
+import numpy as np
+
+from cordstream.cluster import changelog
+from cordstream.cluster.changelog import LogBatch, split
+from cordstream.cluster.connection import Connection
+from cordstream.model.catalogue import KEPT_MODELS, Decision
+from cordstream.node.jobs import Job
+from cordstream.node.pipeline import Pipeline, Step
+from cordstream.records.record import (
+    is_profile,
+)
+from cordstream.records.users import Users
+from cordstream.schema.memberships import Memberships
+from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer
+from cordstream.views.segments import describe_catalogue
+from cordstream.wire.memberships import encode_memberships
+
+_WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000
+
+
+class Publisher:
+    """Good for one assignment. `offsets` are the committed ones."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        connection: Connection,
+        producer: Producer,
+        token: object,
+        offsets: Offsets,
+    ) -> None:
+        self._pipeline, self._store, self._connection = pipeline, pipeline.store, connection
+        self._producer, self._token, self.offsets = producer, token, offsets
+        self._names = connection.names
+        self._log_ends: Offsets = {}
+
+    def note_log_ends(self, homes: Iterable[int]) -> None:
+        """Let a restart skip what this worker wrote itself.
+
+        The ends count only once the next transaction has shown that it still owned the homes.
+        """
+        logs = [(self._names.changelog, home) for home in homes]
+        self._log_ends = self._connection.admin.latest(logs)
+
+    def publish(self, step: Step) -> None:
+        logged: list[tuple[int, LogBatch]] = []
+        layout, messages = self._store.layout, list(step.messages)
+        if step.decision:
+            messages += self._decision(step.decision)
+        if step.users:
+            for home, users in split(step.users.anonymous(), layout.homes):
+                made = changelog.batches(
+                    "change", users, layout, self._connection.shared.layout_name
+                )
+                logged += [(home, batch) for batch in made]
+        named = None  # a copied erasure has no id, and was withdrawn long ago
+        if step.users and self._store.model:
+            named = step.users.where(step.users.ids.sizes > 0)
+        self.transact(
+            chain(messages, self._memberships(named) if named else ()), logged, step.offsets
+        )
+        self._pipeline.metrics.published.inc(len(named or ()))
+
+    def transact(
+        self,
+        messages: Iterable[Outgoing],
+        logged: list[tuple[int, LogBatch]],
+        offsets: Offsets | None = None,
+    ) -> None:
+        logs, offsets = self._store.progress.logs, offsets or self.offsets
+        seqs = {home: logs[home].seq for home, _ in logged}
+        self._producer.begin(offsets, self._store.progress.kafka["changelog"], self._token)
+        for home, batch in logged:
+            seqs[home] += 1
+            key, value = b"%d" % seqs[home], msgspec.msgpack.encode(batch)
+            self._producer.send(Outgoing(self._names.changelog, [key], [value], home))
+        for outgoing in messages:
+            self._producer.send(outgoing)
+        self._producer.finish()
+        self.offsets, now_ms = offsets, self._pipeline.clock.now_ms()
+        for (_, home), end in self._log_ends.items():
+            logs[home].read_from(end)
+        for home, batch in logged:
+            log = logs[home]
+            log.append(log.seq + 1, batch.kind, batch.count, batch.removes, now_ms)
+
+    def _memberships(self, users: Users) -> Iterator[Outgoing]:
+        version, format = self._store.catalogue.version, self._connection.settings.format
+        for partition, part in split(users, self._connection.constants.outputs):
+            scored = Memberships(version, part.records["published"])
+            values: list[bytes | None] = list(encode_memberships(part.ids, scored, format))
+            for row in np.flatnonzero(~is_profile(part.records)).tolist():
+                values[row] = None
+            yield Outgoing(self._names.memberships, part.ids.tolist(), values, partition)
+
+    def _decision(self, decision: Decision) -> Iterator[Outgoing]:
+        control, (catalogue, new) = self._connection.control, decision
+        if new:
+            yield control.put(f"model/{new.version}", new)
+            versions = {int(name.removeprefix("model/")) for name in control.names("model/")}
+            for version in sorted(versions | {new.version})[:-KEPT_MODELS]:
+                yield control.delete(f"model/{version}")
+        yield control.put("catalogue", catalogue)
+        if (model := new or self._store.model) and (
+            new or catalogue.names != self._store.catalogue.names
+        ):
+            documents = describe_catalogue(model, catalogue, self._store.serving.min_weight)
+            encode = (
+                msgspec.json.encode
+                if self._connection.settings.format == "json"
+                else msgspec.msgpack.encode
+            )
+            keys, values = [key.encode() for key in documents], map(encode, documents.values())
+            yield Outgoing(self._names.segments, keys, list(values), 0)
+
+    def copy(self, home: int) -> Job:
+        """Log all of a home's records, between other steps, and withdraw what came before."""
+        store, log = self._store, self._store.progress.logs[home]
+        self._log(home, [LogBatch("copy start")])
+        shards = store.addresses.shards_of([home])
+        cursor, end = store.addresses.start(shards[0]), store.addresses.start(shards[-1] + 1)
+        while cursor < end:
+            yield
+            users, cursor = store.read_on(cursor, end, _COPIED_AT_ONCE)
+            made = changelog.batches(
+                "copy", users, store.layout, self._connection.shared.layout_name
+            )
+            self._log(home, list(made))
+        self._log(home, [LogBatch("copy end")])
+        while log.first < log.copy_start:
+            yield
+            last = min(log.first + _WITHDRAWALS_AT_ONCE, log.copy_start)
+            keys = [b"%d" % seq for seq in range(log.first, last)]
+            self.transact([Outgoing(self._names.changelog, keys, [None] * len(keys), home)], [])
+            with store.transaction():
+                log.withdraw_before(last)
+
+    def _log(self, home: int, batches: list[LogBatch]) -> None:
+        if batches:
+            with self._store.transaction():
+                self.transact([], [(home, batch) for batch in batches])

@@ -1,0 +1,72 @@
+"""Copying what the group shares on the control topic into this node's state."""
+
+from cordstream.cluster.changelog import LogBatch, layout_name
+from cordstream.cluster.control import Control
+from cordstream.model.catalogue import Catalogue, Decision
+from cordstream.model.census import Census
+from cordstream.model.model import Model
+from cordstream.model.topic_change import carry_catalogue, carry_census, carry_model
+from cordstream.node.opening import renames
+from cordstream.node.pipeline import Pipeline
+from cordstream.records.topic_change import TopicChange
+from cordstream.records.upgrade import upgrade
+from cordstream.records.users import Layout, Users
+from cordstream.schema.topics import Schema
+from cordstream.transports.kafka.interface import RefusedError
+from cordstream.transports.kafka.topics import REATTACH
+
+
+class SharedState:
+    def __init__(self, pipeline: Pipeline, control: Control) -> None:
+        self._store, self._control = pipeline.store, control
+        self._renames, self.layout_name = renames(pipeline.config), layout_name(self._store.layout)
+        self._layouts = {self.layout_name: self._store.layout}
+
+    def follow(self) -> list[str]:
+        """Apply what is new on the control topic, and return its names."""
+        self._control.poll()
+        changed = list(self._control.take_changed())
+        if "catalogue" in changed:
+            self._follow_catalogue()
+        for name in (name for name in changed if name.startswith("members/")):
+            told = self._control.get(name, tuple[str, Census])
+            if told:
+                census = carry_census(self._change(self._layout(told[0]).schema), told[1])
+                with self._store.transaction():
+                    self._store.put_blob(name.replace("members", "peer"), census)
+        return changed
+
+    def _follow_catalogue(self) -> None:
+        store, catalogue = self._store, self._control.get("catalogue", Catalogue)
+        if catalogue is None or catalogue.serial <= store.catalogue.serial:
+            return
+        known = {f"model/{version}" for version in store.versions()}
+        wanted = f"model/{catalogue.version}"
+        if catalogue.version and wanted not in {*known, *self._control.names(wanted)}:
+            return  # compacted away, so a newer catalogue follows
+        with store.transaction():
+            for name in set(self._control.names("model/")) - known:
+                if model := self._control.get(name, Model):
+                    if model.schema != store.schema:
+                        model = carry_model(self._change(model.schema), model)
+                    store.put_model(model)
+            if catalogue.schema and catalogue.schema != store.schema:
+                catalogue = carry_catalogue(self._change(catalogue.schema), catalogue)
+            store.decide(Decision(catalogue))
+
+    def _change(self, old: Schema) -> TopicChange:
+        return TopicChange(old, self._store.schema, self._renames)
+
+    def users(self, batch: LogBatch) -> Users:
+        """A batch's users in this state's layout, which may differ from their writer's."""
+        theirs = self._layout(batch.layout)
+        users = theirs.unpack([batch.records], [batch.ids])
+        return Users(upgrade(users.records, theirs, self._store.layout, self._renames), users.ids)
+
+    def _layout(self, name: str) -> Layout:
+        if name not in self._layouts:
+            self._control.catch_up()
+            if (theirs := self._control.get(name, Layout)) is None:
+                raise RefusedError(f"the control topic has lost {name}. {REATTACH}")
+            self._layouts[name] = theirs
+        return self._layouts[name]

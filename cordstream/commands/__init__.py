@@ -1,0 +1,1 @@
+"""What can be asked of a running daemon, and how the question and its answer travel."""

@@ -1,0 +1,59 @@
+"""The parts of a node that a command's handler may use, on the loop's thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from cordstream.commands.definitions import Command
+from cordstream.compiled import Array
+from cordstream.model.model import Model
+from cordstream.node.jobs import Job
+from cordstream.node.maintenance.schedule import Maintenance
+from cordstream.node.pipeline import Pipeline
+from cordstream.node.refiner import Refiner
+from cordstream.node.role import Leadership, Role
+from cordstream.schema.errors import RequestError
+from cordstream.store.writer import Writer
+
+
+@dataclass
+class Controls:
+    pipeline: Pipeline
+    role: Role
+    maintenance: Maintenance
+    refiner: Refiner
+    deciding: bool = False  # whether a command is running here as the leader
+
+    @property
+    def store(self) -> Writer:
+        return self.pipeline.store
+
+    def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:
+        """Decisions for the whole audience are made one at a time."""
+        return self.role.on_leader(command, partial(self._alone, run))
+
+    def _alone(self, run: Callable[[Leadership], Job], leadership: Leadership) -> Job:
+        while self.deciding:
+            yield
+        self.deciding = True
+        try:
+            return (yield from run(leadership))
+        finally:
+            self.deciding = False
+
+    def model(self, version: int | None = None) -> Model:
+        """A kept model, by default the one in use."""
+        model = self.store.model if version is None else self.store.stored_model(version)
+        if model:
+            return model
+        if version is None:
+            raise RequestError(409, "there is no model yet")
+        raise RequestError(404, f"model {version} is not kept; there are {self.store.versions()}")
+
+    def neurons(self, cells: list[int]) -> Array:
+        neurons = self.store.checkpoint.neurons
+        if not len(neurons):
+            raise RequestError(409, "there is no map yet")
+        if max(cells) >= len(neurons):
+            raise RequestError(422, f"the map has the cells 0 to {len(neurons) - 1}")
+        return neurons[sorted(set(cells))]

@@ -1,0 +1,105 @@
+"""A node as other threads see it. They read its latest report, and queue work for its loop."""
+
+import shutil
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from cordstream.node.controls import Controls
+from cordstream.node.jobs import Job
+from cordstream.node.monitor import Monitor
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.errors import CordstreamError, RequestError
+from cordstream.schema.status import HealthSample, Status
+from cordstream.schema.topics import Schema
+from cordstream.wire.profiles import ProfileDecoder
+
+_ASK_LAG_S, _TAKE_UP_S = 1.5, 15
+_SAMPLE_EVERY_S, _KEPT_SAMPLES = 2, 450
+
+
+class Queued(NamedTuple):
+    make_job: Callable[[Controls], Job]
+    result: Future[Any]
+
+
+class Frontend:
+    def __init__(self, folder: Path, schema: Schema, monitor: Monitor) -> None:
+        self._folder, self.monitor, self.decoder = folder, monitor, ProfileDecoder(schema)
+        self._queue: deque[Queued] = deque()
+        self._arrived = threading.Event()
+        self._lag_threads = ThreadPoolExecutor(2, "lag")
+        self.samples: tuple[HealthSample, ...] = ()
+
+    def on_loop(self, make_job: Callable[[Controls], Job]) -> Any:
+        """Have the loop run a job, and wait for its result."""
+        if fault := self.monitor.report.disk_fault:
+            raise RequestError(503, fault)
+        result: Future[Any] = Future()
+        self._queue.append(Queued(make_job, result))
+        self._arrived.set()
+        try:
+            return result.result(_TAKE_UP_S)
+        except TimeoutError:
+            if result.cancel():  # the loop never took it up
+                raise RequestError(429, "the daemon is too busy, or Kafka is too slow") from None
+            return result.result()
+
+    def submit(self, batch: ProfileBatch) -> None:
+        """Returns once the batch is durable."""
+        if len(batch):
+            self.on_loop(lambda node: node.role.submit(batch))
+
+    def take_queued(self, wait_s: float) -> Iterator[Queued]:
+        """For the loop's thread.
+
+        It waits on an event. `SimpleQueue.get` can block for ever on Python 3.11 if a signal
+        arrives just as its timeout ends.
+        """
+        self._arrived.wait(wait_s)
+        self._arrived.clear()
+        while self._queue:
+            if (queued := self._queue.popleft()).result.set_running_or_notify_cancel():
+                yield queued
+
+    def status(self) -> Status:
+        """The lag is asked of the brokers each time, so a backlog of 0 is never out of date."""
+        status, ask_lag, disk_fault = self.monitor.report
+        try:
+            if status.kafka == "up":
+                status = replace(status, lag=self._lag_threads.submit(ask_lag).result(_ASK_LAG_S))
+        except (TimeoutError, CordstreamError, RuntimeError):
+            status = replace(status, kafka="down")
+            if status.role == "worker":
+                status = replace(status, ready=False, waiting_for="Kafka")
+        if disk_fault:
+            status = replace(status, ready=False, waiting_for=f"the disk: {disk_fault}")
+        backlog = status.backlog + sum(records for *_, records in status.lag) + len(self._queue)
+        return replace(
+            status,
+            backlog=max(backlog, int(not status.ready)),
+            state_bytes=sum(path.stat().st_size for path in self._folder.glob("state.db*")),
+            disk_free_bytes=shutil.disk_usage(self._folder).free,
+        )
+
+    def sample_until(self, stopped: Callable[[float], bool]) -> None:
+        """Keep the last quarter of an hour, for the dashboard."""
+        clock, metrics = self.monitor.clock, self.monitor.metrics
+        before, then = 0.0, clock.steady()
+        while not stopped(_SAMPLE_EVERY_S):
+            status, records, now = self.status(), sum(metrics.totals().values()), clock.steady()
+            sample = HealthSample(
+                at_ms=clock.now_ms(),
+                records_per_second=round((records - before) / (now - then), 1),
+                users=status.users,
+                lag=sum(records for *_, records in status.lag),
+                backlog=status.backlog,
+                entries=status.summary.entries,
+                radius=status.summary.radius,
+            )
+            self.samples, before, then = (*self.samples, sample)[-_KEPT_SAMPLES:], records, now

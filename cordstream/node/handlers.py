@@ -1,0 +1,179 @@
+"""What each command does. `HANDLERS` is the one table from a command's type to its handler.
+
+A handler's arguments depend on the kind of its command:
+
+- A `Query` or a `Write` gets the frontend, on the caller's thread, and returns the answer.
+- A `NodeCommand` gets the node's controls, and returns a job for its loop.
+- A `LeaderCommand` gets the leadership as well.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec import msgpack
+from msgspec.structs import asdict
+
+from cordstream.commands import definitions as commands
+from cordstream.commands.definitions import Command, Named, Receipt, Refusal, Version
+from cordstream.logs import log
+from cordstream.model import catalogue
+from cordstream.model.model import Model
+from cordstream.model.refinement import moved_share
+from cordstream.model.snapshot import Snapshot
+from cordstream.node.controls import Controls
+from cordstream.node.frontend import Frontend
+from cordstream.node.jobs import Job, done, wait
+from cordstream.node.role import Leadership
+from cordstream.schema.errors import RequestError
+from cordstream.schema.segments import Comparison
+from cordstream.schema.status import Health
+from cordstream.views.segments import describe_model
+from cordstream.wire.bodies import split_messages
+
+_SETTLE_S = 2
+
+
+def dispatch(frontend: Frontend, command: Command) -> Any:
+    """Run a command from any thread but the loop's, and return its answer."""
+    if isinstance(command, commands.Query | commands.Write):
+        return HANDLERS[type(command)](frontend, command)
+    return frontend.on_loop(lambda node: execute(node, command))
+
+
+def execute(node: Controls, command: Command) -> Job:
+    """The job for a command that runs on a loop."""
+    handler: Callable[..., Job] = partial(HANDLERS[type(command)], node, command)
+    return (
+        node.on_leader(command, handler)
+        if isinstance(command, commands.LeaderCommand)
+        else handler()
+    )
+
+
+def _health(frontend: Frontend, _: commands.GetHealth) -> Health:
+    return Health(list(frontend.samples), list(frontend.monitor.rejects))
+
+
+def _render_metrics(frontend: Frontend, _: commands.RenderMetrics) -> bytes:
+    return frontend.monitor.metrics.render(frontend.status())
+
+
+def _count_http(frontend: Frontend, command: commands.CountHttp) -> None:
+    frontend.monitor.metrics.add_http(command.lookups, command.seconds, command.codes)
+
+
+def _ingest(frontend: Frontend, command: commands.Ingest) -> Receipt:
+    messages = split_messages(command.body, command.media_type)
+    batch, rejections = frontend.decoder.decode(messages, frontend.monitor.clock.now_ms())
+    frontend.submit(batch)
+    frontend.monitor.rejected(("HTTP", reason) for _, reason in rejections)
+    return Receipt(len(batch), [Refusal(*rejection) for rejection in rejections])
+
+
+def _erase(message: object, frontend: Frontend, command: Any) -> None:
+    """Submit what a producer would send for this user: a tombstone, or a suppression."""
+    value, now_ms = message and msgpack.encode(message), frontend.monitor.clock.now_ms()
+    batch, rejections = frontend.decoder.decode([value], now_ms, [command.user.encode()])  # type: ignore[list-item]
+    if rejections:
+        raise RequestError(422, rejections[0].reason)
+    frontend.submit(batch)
+
+
+def _resume_expiry(node: Controls, _: commands.ResumeExpiry) -> Job:
+    yield from ()
+    node.maintenance.clock_watch.resume_expiry()
+
+
+def _refine_on_timer(node: Controls, _: commands.RefineOnTimer, leader: Leadership) -> Job:
+    yield from node.refiner.refine(leader, forced=False)
+    return Version(node.store.catalogue.version)
+
+
+def _refine(node: Controls, _: commands.Refine, leader: Leadership) -> Job:
+    yield from node.refiner.refine(leader, forced=True)
+    return (yield from _settled_version(node))
+
+
+def _apply_cells(node: Controls, command: commands.ApplyCells, leader: Leadership) -> Job:
+    yield from node.refiner.refine(leader, forced=True, picked=node.neurons(command.cells))
+    return (yield from _settled_version(node))
+
+
+def _preview_cells(node: Controls, command: commands.PreviewCells, leader: Leadership) -> Job:
+    picked = node.neurons(command.cells)
+    node.model()  # there must be one to compare with
+    snapshot = yield from leader.gather(forced=False)
+    if not snapshot.points.users:
+        raise RequestError(409, "there are no users")
+    return _comparison(node, snapshot, (yield from node.refiner.compute(snapshot, picked)).model)
+
+
+def _compare_model(node: Controls, command: commands.CompareModel, leader: Leadership) -> Job:
+    _, other = node.model(), node.model(command.version)
+    return _comparison(node, (yield from leader.gather(forced=False)), other)
+
+
+def _pin_model(node: Controls, command: commands.PinModel, leader: Leadership) -> Job:
+    last, wanted, now_ms = node.model(), node.model(command.version), node.pipeline.clock.now_ms()
+    _decide(node, leader, catalogue.pinned(node.store.catalogue, last, wanted, now_ms))
+    log.info("model pinned", wanted=wanted.version, model=node.store.catalogue.version)
+    return (yield from _settled_version(node))
+
+
+def _unpin(node: Controls, _: commands.Unpin, leader: Leadership) -> Job:
+    _decide(node, leader, catalogue.unpinned(node.store.catalogue))
+    log.info("model unpinned")
+    return done(Version(node.store.catalogue.version))
+
+
+def _rename_segment(node: Controls, command: commands.RenameSegment, leader: Leadership) -> Job:
+    model, segment = node.model(), command.segment
+    _decide(node, leader, catalogue.renamed(node.store.catalogue, model, segment, command.name))
+    return done(Named(segment, node.store.catalogue.name(model, segment)))
+
+
+HANDLERS: dict[type[Command], Callable[..., Any]] = {
+    commands.GetStatus: lambda frontend, _: frontend.status(),
+    commands.GetHealth: _health,
+    commands.RenderMetrics: _render_metrics,
+    commands.CountHttp: _count_http,
+    commands.Ingest: _ingest,
+    commands.EraseUser: partial(_erase, None),
+    commands.SuppressUser: partial(_erase, {"suppress": True}),
+    commands.AllowUser: partial(_erase, {"suppress": False}),
+    commands.ResumeExpiry: _resume_expiry,
+    commands.RefineOnTimer: _refine_on_timer,
+    commands.Refine: _refine,
+    commands.ApplyCells: _apply_cells,
+    commands.PreviewCells: _preview_cells,
+    commands.CompareModel: _compare_model,
+    commands.PinModel: _pin_model,
+    commands.Unpin: _unpin,
+    commands.RenameSegment: _rename_segment,
+}
+
+
+def _decide(node: Controls, leader: Leadership, decision: catalogue.Decision) -> None:
+    leader.commit(node.pipeline.prepare_decision(decision))
+
+
+def _settled_version(node: Controls) -> Job:
+    """Wait a little for the counts to follow a new model, since the caller may look at once."""
+    sweep = node.store.progress.sweep
+    yield from wait(node.pipeline.clock, lambda: not sweep.shards_left, _SETTLE_S)
+    if not sweep.shards_left:
+        yield from node.maintenance.folding.finished()
+    return Version(node.store.catalogue.version)
+
+
+def _comparison(node: Controls, snapshot: Snapshot, other: Model) -> Comparison:
+    last, points = node.model(), snapshot.sharpest()
+    moved = moved_share(points, last, other) if points.users else 0
+    return Comparison(
+        **asdict(describe_model(other, node.store.catalogue, node.store.serving.min_weight)),
+        moved_share=round(moved, 4),
+        moved_users=round(moved * points.users),
+        added=[segment for segment in other.ids if segment not in last.ids],
+        removed=[segment for segment in last.ids if segment not in other.ids],
+    )

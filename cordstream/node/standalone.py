@@ -1,0 +1,44 @@
+"""The role of a daemon without Kafka. It holds every user, and is its own leader."""
+
+from collections.abc import Callable
+
+from cordstream.commands.definitions import Command
+from cordstream.node.jobs import Job
+from cordstream.node.role import Execute, Leadership, Polled, RoleContext, Standing
+from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.errors import InputError
+from cordstream.transports.kafka.interface import KafkaError
+
+
+class Standalone:
+    standing = Standing("worker", "off", None, list)
+    leads = True
+
+    def __init__(self, context: RoleContext) -> None:
+        self._pipeline, self._folding = context.pipeline, context.folding
+        self.commit, store = context.pipeline.commit, context.pipeline.store
+        if len(store.serving.served) < store.layout.homes:
+            raise InputError(
+                f"the state in {store.folder} holds only part of a Kafka group's users; "
+                "run it with its [kafka] section"
+            )
+
+    def poll(self, timeout_s: float, execute: Execute) -> Polled:
+        return Polled()
+
+    def submit(self, batch: ProfileBatch) -> Job:
+        yield from ()
+        self.commit(self._pipeline.prepare(self._pipeline.users_of(batch)))
+
+    def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:
+        return run(self)
+
+    def gather(self, forced: bool) -> Job:
+        yield from self._folding.finished()
+        return self._pipeline.snapshot()
+
+    def fail(self, error: KafkaError) -> None:
+        raise error  # nothing here talks to Kafka
+
+    def close(self) -> None:
+        pass

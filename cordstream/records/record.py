@@ -1,0 +1,62 @@
+"""What a user's record is: its fields, its version, and what each kind of record means.
+
+To add a field, list it in `FIELDS` and fill it in `Layout.users`. Stored records get zeros for it.
+A field's type never changes, since layouts refer to it by name: give another type another name.
+"""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cordstream.compiled import Array
+from cordstream.records.keys import IDENTITY
+from cordstream.schema.batch import PROFILE
+from cordstream.schema.memberships import MEMBERSHIP
+
+VERSION = 2
+
+# A record is these, and then a level for each topic and the user's click counters.
+FIELDS: dict[str, DTypeLike] = {
+    "key": IDENTITY["key"],
+    "check": IDENTITY["check"],
+    "ts": np.dtype("<i8"),  # when the profile held, in milliseconds
+    "lead": np.dtype("<u4"),  # how far `ts` was ahead of the message's own time, in milliseconds
+    "received": np.dtype("<u4"),  # in seconds, rounded up
+    "entry": np.dtype("<i4"),  # the summary's handle; it means nothing in the journal
+    "id_size": np.dtype("<u2"),
+    "kind": np.dtype("u1"),
+    "published": MEMBERSHIP,
+    "scaled_from": np.dtype("<u2"),  # the views that the levels were scaled down from, or 0
+}
+
+# Layouts of version 1 did not list their fields.
+FIELDS_OF_VERSION_1 = tuple(FIELDS)[:9]
+
+# A record's `kind` is what its row of a batch asked for, or else ABSENT:
+#
+#   PROFILE                  The user has a profile. Only such a record keeps an id and levels.
+#   ERASE, SUPPRESS, ALLOW   An erasure. It stays stored, so that older input cannot undo it.
+#   ABSENT                   Nothing is known of the user. A lookup gives this for a stranger, and
+#                            expiry journals it to remove a user without leaving a trace.
+ABSENT = 4
+KEPT_OF_AN_ERASURE = ("key", "check", "ts", "kind")
+
+
+def is_profile(records: Array) -> Array:
+    return np.asarray(records["kind"] == PROFILE)
+
+
+def is_absent(records: Array) -> Array:
+    return np.asarray(records["kind"] == ABSENT)
+
+
+def is_erasure(records: Array) -> Array:
+    return np.asarray(~is_profile(records) & ~is_absent(records))
+
+
+def count_removals(records: Array) -> int:
+    """How many of them take a profile away, by erasure or by expiry."""
+    return len(records) - int(np.count_nonzero(is_profile(records)))
+
+
+def make_absent(records: Array, chosen: Array | slice = slice(None)) -> None:
+    records["kind"][chosen] = ABSENT
