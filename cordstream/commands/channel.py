@@ -42,6 +42,7 @@ class NotRunningError(RequestError):
 class _Address(msgspec.Struct):
     port: int
     key: bytes
+    typed_commands: bool = False  # the first version spoke another language
 
 
 class CommandClient:
@@ -67,9 +68,12 @@ class CommandClient:
     def _connect(self) -> "Connection[Any, Any]":
         try:
             address = msgspec.json.decode((self._folder / _FILE_NAME).read_bytes(), type=_Address)
-            return Client(("127.0.0.1", address.port), authkey=address.key)
+            connection = Client(("127.0.0.1", address.port), authkey=address.key)
         except (OSError, EOFError, AuthenticationError, msgspec.DecodeError):
             raise NotRunningError(self._folder) from None
+        if not address.typed_commands:
+            raise RequestError(503, "the running daemon is an older cordstream; restart it")
+        return connection
 
 
 class CommandServer:
@@ -80,7 +84,9 @@ class CommandServer:
         self._listener = Listener(("127.0.0.1", 0), backlog=128)
         self._path.touch(0o600)
         self._path.write_bytes(
-            msgspec.json.encode(_Address(int(self._listener.address[1]), self._key))
+            msgspec.json.encode(
+                _Address(int(self._listener.address[1]), self._key, typed_commands=True)
+            )
         )
         threading.Thread(target=self._accept, name="commands", daemon=True).start()
 

@@ -1,8 +1,8 @@
 """Handing granian's requests to the application in batches.
 
-granian wakes the event loop and starts a task for each request, which costs more than a lookup
-does. It has no public hook below that, so this replaces its adapter class, and the version of
-granian is pinned. The application is a whole RSGI one without it.
+granian wakes the event loop and starts a task for each request, and one lookup costs almost as much
+as a batch of them. granian has no public hook below that, so this replaces its adapter class, and
+its version is pinned. The application works without this, at a fraction of the rate.
 """
 
 import asyncio

@@ -3,10 +3,13 @@
 import json
 import os
 import signal
+import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import msgpack
 import psutil
@@ -204,6 +207,31 @@ def test_too_many_writes_get_429_while_lookups_go_on(daemons):
         (write.result().status, write.result().headers.get("retry-after")) for write in writes
     ]
     assert sorted(answers) == [(200, None)] * 32 + [(429, "1")] * 8
+
+
+def test_lookups_that_are_answered_together_each_get_their_own_error(daemons):
+    """The batching adapter must leave no request unanswered, whatever goes wrong in a batch."""
+    daemon = daemons().start()
+    daemon.client.send(profiles(LEVELS[:20]))
+    daemon.settled()
+
+    def statuses():
+        for _ in range(20):  # clients that hang up before their answer
+            with socket.create_connection(("127.0.0.1", daemon.port)) as client:
+                client.sendall(b"GET /v1/users/u1 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        with ThreadPoolExecutor(16) as pool:
+            paths = [f"/v1/users/u{n}" for n in range(40)]
+            return list(
+                pool.map(lambda path: daemon.request("GET", path, timeout=10).status, paths)
+            )
+
+    assert statuses() == [200] * 20 + [404] * 20
+    daemon.process.send_signal(signal.SIGSTOP)  # so that it does not mend the damage
+    with closing(sqlite3.connect(daemon.state / "state.db", isolation_level=None)) as database:
+        database.execute("UPDATE meta SET value = '!' || value WHERE key = 'facts'")
+        assert statuses() == [503] * 40
+        database.execute("UPDATE meta SET value = substr(value, 2) WHERE key = 'facts'")
+    assert statuses() == [200] * 20 + [404] * 20
 
 
 def test_a_dead_http_process_is_replaced_and_none_outlives_the_daemon(daemons):
