@@ -28,9 +28,11 @@ class Admission(IntEnum):
 
 
 class Freshness:
-    """A slot is a timestamp and 16 bits of a key; a bucket keeps its newest.
+    """An upper bound on each user's stored `ts`, in a fixed amount of memory.
 
-    No user's stored `ts` is above their slot's, nor, if they have none, their bucket's oldest.
+    A user hashes to a bucket of eight slots, each a timestamp and 16 bits of a key. A user with
+    no slot takes the oldest one. So a user's bound is their own slot's time, or else the oldest
+    in their bucket, and a profile that is no older than that cannot be stale.
     """
 
     def __init__(self, newest_ms: int, suppressed: Array, slots: int = 1 << 21) -> None:

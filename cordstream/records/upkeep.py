@@ -41,9 +41,10 @@ class ClockGuard:
         self._offset_ms, self._furthest_ms = now_ms - 1000 * steady, 0.0
 
     def jumped(self, now_ms: int, steady: float, expire_after: float) -> bool:
-        """A jump counts once it is a tenth of `expire_after`, within a minute to an hour."""
+        """A jump counts from a tenth of `expire_after`, but at least a minute and at most 1 h."""
         ahead_ms = now_ms - 1000 * steady - self._offset_ms
-        # A restart in doubt loses count of real time, so a corrected clock may still be ahead.
+        # After a restart during a jump, the time spent stopped is unknown, so even a right clock
+        # looks ahead. A clock that has come more than halfway back is taken to be corrected.
         corrected = ahead_ms < min(self._furthest_ms / 2, LONGEST_STOP_MS)
         if ahead_ms > 1000 * min(max(expire_after / 10, 60), 3600) and not corrected:
             self._furthest_ms = max(self._furthest_ms, ahead_ms)

@@ -13,10 +13,10 @@ _LONG_WAL_PAGES = 2048
 
 
 class WalCopier:
-    """Only a help: the writer checkpoints by itself if this falls behind, and reports errors.
+    """This only helps: if it falls behind, the writer copies the WAL itself and reports errors.
 
-    The WAL starts over only if all of it is copied between two writes. While it is long, each
-    copy therefore begins just as the writer turns to other work.
+    The WAL can start over only if all of it is copied between two writes. Each copy therefore
+    begins just as the writer turns to other work.
     """
 
     def __init__(self, folder: Path) -> None:

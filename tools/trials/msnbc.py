@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 from contextlib import ExitStack
 
 import numpy as np
@@ -56,6 +57,7 @@ def public_topics():
 
 
 def main():
+    os.environ["CORDSTREAM_EVENTS__MAX_VIEWS"] = "0"  # the plain table of levels
     with workshop() as (folder, broker):
         order = np.lexsort(msnbc().T[::-1])
         rows = zip(order.tolist(), msnbc()[order].tolist(), strict=True)
