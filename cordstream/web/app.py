@@ -18,6 +18,7 @@ from cordstream.schema.status import LOOKUP_BUCKETS_S
 from cordstream.views.lookups import Found
 from cordstream.web.access import AccessControl
 from cordstream.web.backend import Backend
+from cordstream.web.bodies import BodyBudget
 from cordstream.web.exchange import Headers, Request, Response, problem, respond
 from cordstream.web.routes import route as router
 from cordstream.web.routing import Route
@@ -40,17 +41,21 @@ class App:
             AccessControl(settings),
             Backend(folder, settings, self._report),
         )
+        self._budget = BodyBudget()
         self._start_counting()
         self._reporter: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Any, protocol: Any) -> None:
         started = time.perf_counter()
         routes, item = router.find(scope.path)
-        route = routes.get(scope.method)
+        route = routes.get("GET" if scope.method == "HEAD" else scope.method)
+        request = Request(scope, protocol, item, self._budget)
         try:
-            response = await self._answer(route, Request(scope, protocol, scope.headers, item))
+            response = await self._answer(route, request)
         except (RSGIProtocolClosed, RSGIReadError):
             return  # the client has gone
+        finally:
+            self._budget.release(request)
         if route is None and routes:
             response = problem(405, f"use {' or '.join(routes)}")
             response.headers.append(("allow", ", ".join(routes)))

@@ -1,9 +1,8 @@
 """What a handler can reach: the state for reading, and the daemon for everything else."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,13 +11,12 @@ from cordstream.commands.channel import CommandClient
 from cordstream.commands.definitions import Command, Query
 from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
-from cordstream.schema.limits import MAX_BODY_BYTES
 from cordstream.store.reader import Reader
 from cordstream.views.lookups import Found
 from cordstream.wire.profiles import ProfileDecoder
 
 T = TypeVar("T")
-_MOST_WRITES, _MOST_WRITE_BYTES = 32, 2 * MAX_BODY_BYTES
+_MOST_WRITES = 32
 _MOST_VIEWS = 64
 
 
@@ -34,7 +32,7 @@ class Backend:
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
         self._write_threads = ThreadPoolExecutor(_MOST_WRITES)
         self._query_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
-        self._writes = self._write_bytes = self._views = 0
+        self._writes = self._views = 0
         Found(self.state, ["warm the kernels up"])
 
     async def view(self, describe: Callable[..., T], *arguments: object) -> T:
@@ -52,19 +50,10 @@ class Backend:
         """Have the daemon run a command. One that waits for its loop needs room in the queue."""
         if isinstance(command, Query):
             return await asyncio.wrap_future(self._query_threads.submit(self._daemon, command))
-        with self.room():
-            return await self.send_in_room(command)
-
-    @contextmanager
-    def room(self, size: int = 0) -> Iterator[None]:
-        """A place in the bounded queue of work for the daemon, taken before a body is read."""
-        if self._writes >= _MOST_WRITES or self._write_bytes + size > _MOST_WRITE_BYTES:
+        if self._writes >= _MOST_WRITES:
             raise RequestError(429, "too many writes are waiting")
-        self._writes, self._write_bytes = self._writes + 1, self._write_bytes + size
+        self._writes += 1
         try:
-            yield
+            return await asyncio.wrap_future(self._write_threads.submit(self._daemon, command))
         finally:
-            self._writes, self._write_bytes = self._writes - 1, self._write_bytes - size
-
-    async def send_in_room(self, command: Command) -> Any:
-        return await asyncio.wrap_future(self._write_threads.submit(self._daemon, command))
+            self._writes -= 1

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from cordstream.schema.errors import RequestError
+from cordstream.web.bodies import BodyBudget
 from cordstream.wire.bodies import JSON, MSGPACK, NDJSON
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ def headers_for(media_type: str) -> Headers:
 _JSON_HEADERS, _MSGPACK_HEADERS = headers_for(JSON), headers_for(MSGPACK)
 _PROBLEM_HEADERS = {
     401: [("www-authenticate", "Bearer")],
+    408: [("connection", "close")],
     429: [("retry-after", "1")],
     503: [("retry-after", "1")],
 }
@@ -67,10 +69,11 @@ def problem(status: int, detail: str) -> Response:
 
 
 class Request:
-    __slots__ = ("_protocol", "_scope", "headers", "item")
+    __slots__ = ("_budget", "_protocol", "_scope", "headers", "item")
 
-    def __init__(self, scope: Any, protocol: Any, headers: Any, item: str) -> None:
-        self._scope, self._protocol, self.headers = scope, protocol, headers
+    def __init__(self, scope: Any, protocol: Any, item: str, budget: BodyBudget) -> None:
+        self._scope, self._protocol, self._budget = scope, protocol, budget
+        self.headers = scope.headers
         self.item = item  # the path's `{id}`, decoded
 
     def query(self, kind: type[T]) -> T:
@@ -99,22 +102,12 @@ class Request:
         """In the format of the request's own body."""
         return (_encode_msgpack if self.media_type == MSGPACK else _encode_json)(document)
 
-    def length(self, most: int) -> int:
-        """The body's declared length, or `most` if it has none."""
+    async def body(self, most: int) -> bytes:
         if self.headers.get("content-encoding") not in (None, "identity"):
             raise RequestError(415, "compressed bodies are not taken")
-        if (length := int(self.headers.get("content-length") or most)) > most:
+        if int(self.headers.get("content-length") or 0) > most:
             raise RequestError(413, f"the body may be up to {most:,} bytes")
-        return length
-
-    async def body(self, most: int) -> bytes:
-        self.length(most)
-        chunks, size = [], 0
-        async for chunk in self._protocol.reader():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > most:
-                raise RequestError(413, f"the body may be up to {most:,} bytes")
-        return b"".join(chunks)
+        return await self._budget.read(self, self._protocol, most)
 
     async def document(self, kind: type[T], most: int) -> T:
         decode: Any = msgspec.msgpack.decode if self.media_type == MSGPACK else msgspec.json.decode

@@ -101,9 +101,7 @@ async def score_profile(backend: Backend, request: Request) -> Any:
 async def ingest(backend: Backend, request: Request) -> Any:
     """Take profiles, as an array or as JSON lines. Answers once the accepted ones are durable."""
     media_type = request.media_type
-    with backend.room(request.length(MAX_BODY_BYTES)):
-        body = await request.body(MAX_BODY_BYTES)
-        return await backend.send_in_room(Ingest(body, media_type))
+    return await backend.send(Ingest(await request.body(MAX_BODY_BYTES), media_type))
 
 
 @route("GET /v1/segments", "read", Segments)
