@@ -13,7 +13,7 @@ from cordstream.node.role import RoleContext
 from cordstream.records.users import Users
 from cordstream.schema.batch import Rejection
 from cordstream.transports.dead_letters import dead_letter
-from cordstream.transports.kafka.interface import Outgoing, Records
+from cordstream.transports.kafka.interface import Outgoing, Records, RefusedError
 from cordstream.wire.profiles import ProfileDecoder
 
 
@@ -47,15 +47,22 @@ class Intake:
             parts.append(self._layout.users(profiles, now_ms))
             dead += self._dead_letters(names.profiles, records, rejections)
         step = self._profiles(parts)
-        if self._clicks:
-            for batch in (batch for batch in batches if batch.kind == "clicks"):
-                values, sent = msgspec.msgpack.decode(batch.records)
-                self._clicks.add(step, values, np.array(sent))
-            if names.events and (records := polled.get(names.events)):
-                rejections = self._clicks.add(step, records.values, records.timestamps)
-                dead += self._dead_letters(names.events, records, rejections)
+        for batch in (batch for batch in batches if batch.kind != "change"):
+            self._count_forwarded(step, batch)
+        if self._clicks and names.events and (records := polled.get(names.events)):
+            rejections = self._clicks.add(step, records.values, records.timestamps)
+            dead += self._dead_letters(names.events, records, rejections)
         step.messages += dead
         return step
+
+    def _count_forwarded(self, step: Step, batch: changelog.LogBatch) -> None:
+        """Stop rather than commit past clicks that this worker cannot count."""
+        values, sent = msgspec.msgpack.decode(batch.records)
+        if not self._clicks or self._clicks.add(step, values, np.array(sent)):
+            raise RefusedError(
+                "another worker has forwarded clicks that this one's config cannot read. Give it "
+                "the same kafka.events and [events] as the others, and start it again"
+            )
 
     def _profiles(self, parts: list[Users]) -> Step:
         if not parts:
