@@ -36,6 +36,7 @@ from cordstream.store.folding import Fold
 from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
 from cordstream.store.serving import Serving
+from cordstream.store.wal import wal_turn
 
 MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
 _JOURNAL_SHARE = 0.15
@@ -83,7 +84,7 @@ class Writer(Reader):
             if self.connection.in_transaction:
                 yield
                 return
-            with self.database.atomic():
+            with wal_turn, self.database.atomic():
                 yield
                 self.put_meta(facts=self.serving, notes=self.progress)
 
@@ -289,7 +290,7 @@ class Writer(Reader):
         """Give some free pages back to the file system. False once there are none."""
         if not self._value("PRAGMA freelist_count"):
             return False
-        with explained(self.folder):
+        with wal_turn, explained(self.folder):
             self.connection.executescript("PRAGMA incremental_vacuum(2048)")
         return True
 
@@ -305,7 +306,7 @@ class Writer(Reader):
                 self.database.enable_wal()
 
     def empty_wal(self) -> bool:
-        with explained(self.folder):
+        with wal_turn, explained(self.folder):
             self.connection.execute("PRAGMA busy_timeout = 250")
             busy = self.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             self.connection.execute("PRAGMA busy_timeout = 10000")
