@@ -24,6 +24,7 @@ from cordstream.schema.limits import MAX_SEGMENTS
 PRICE = 0.02
 MOST_WITHOUT_GAP = 32
 _USERS_PER_SEGMENT = 75  # half as many again as the daemon's least, since segments differ in size
+_FEWEST_USERS_PER_SEGMENT = 10  # on average
 _MOST_BY_QUOTA = 28  # which leaves room for audiences that come later
 _MOST_FITTED_AT_FIRST = 96
 _GAP, _WIDE_GAP = 1.8, 3  # the second is for more than MOST_WITHOUT_GAP groups
@@ -59,7 +60,9 @@ def choose(
         return Choice(grouped.centroids, len(grouped.users), gap=True)
     price = min(PRICE, 1 / len(points.geometry.sizes))  # among very many topics, none is 2%
     worthwhile = (stage for stage in sequence if stage.loss >= price * stage.cost)
-    k = max(quota(points), next(n for s in worthwhile if (n := len(s.users)) <= MOST_WITHOUT_GAP))
+    # In a small table every row saves its price, merely by being a large share of the rows.
+    most = min(MOST_WITHOUT_GAP, max(int(points.users // _FEWEST_USERS_PER_SEGMENT), 2))
+    k = max(quota(points), next(n for stage in worthwhile if (n := len(stage.users)) <= most))
     return Choice(next(stage for stage in sequence if len(stage.users) <= k).centroids, k, False)
 
 

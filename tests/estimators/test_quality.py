@@ -29,6 +29,13 @@ def test_cord_agrees_with_known_classes_at_least_as_well_as_k_means(name, hidden
     assert ours >= max(*peers, 0.8)
 
 
+@pytest.mark.parametrize("name", ["Wisconsin", "Soybean", "Zoo"])
+def test_auto_finds_the_known_classes_of_small_tables(name):
+    levels, classes = uci(name)
+    found = (Cord(random_state=seed).fit_predict(levels) for seed in SEEDS)
+    assert np.median([adjusted_rand_score(classes, labels) for labels in found]) >= 0.8
+
+
 @pytest.mark.parametrize(
     ("name", "side", "least"), [("Zoo", 5, 0.97), ("Car", 10, 0.8017), ("SPECT", 4, 0.8182)]
 )

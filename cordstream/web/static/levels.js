@@ -105,7 +105,8 @@ export function distributions(segment, audience) {
   return h(
     "div",
     note(
-      "Topics that set it apart come first. Thick bars are this segment; thin ones are everyone.",
+      "Topics that set it apart come first. Thick bars are this segment; thin ones are everyone. " +
+        "A bar is short by the share whose level is unknown.",
     ),
     scaleLegend(state.schema.topics),
     h("ul.distributions", lines),
