@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-JARS = HERE / "jars"
+OLDEST, NEWEST = "3.6.2", "4.4.0"  # of the versions that cordstream supports
 
 
 def free_port() -> int:
@@ -27,14 +27,20 @@ def missing_tools() -> list[str]:
     return [tool for tool in ("java", "mvn") if not shutil.which(tool)]
 
 
-def fetch_jars() -> None:
-    pom, fetched = HERE / "pom.xml", JARS / "pom.xml"
+def fetch_jars(version: str) -> Path:
+    jars = HERE / "jars" / version
+    pom, fetched = HERE / "pom.xml", jars / "pom.xml"
     if not (fetched.exists() and filecmp.cmp(pom, fetched, shallow=False)):
-        print("Fetching Kafka's jars with Maven", file=sys.stderr)
-        shutil.rmtree(JARS, ignore_errors=True)
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
+        print(f"Fetching the jars of Kafka {version} with Maven", file=sys.stderr)
+        shutil.rmtree(jars, ignore_errors=True)
+        goal = [
+            "dependency:copy-dependencies",
+            f"-DoutputDirectory={jars}",
+            f"-Dkafka.version={version}",
+        ]
         subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True, stdout=sys.stderr)
         shutil.copy(pom, fetched)
+    return jars
 
 
 class Broker:
@@ -47,8 +53,9 @@ class Broker:
         extra: Mapping[str, object] | None = None,
         listeners: Mapping[str, int] | None = None,
         scram: tuple[str, str] | None = None,
+        version: str = NEWEST,
     ) -> None:
-        fetch_jars()
+        self._jars = fetch_jars(version)
         self.folder, self.port, controller = folder, port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
@@ -85,7 +92,15 @@ class Broker:
 
     def _java(self, *arguments: str) -> list[str]:
         logging = ["-Dlog4j2.level=INFO", "-Dorg.apache.logging.log4j.level=INFO"]
-        return ["java", "-Xmx1g", "-XX:+UseSerialGC", *logging, "-cp", f"{JARS}/*", *arguments]
+        return [
+            "java",
+            "-Xmx1g",
+            "-XX:+UseSerialGC",
+            *logging,
+            "-cp",
+            f"{self._jars}/*",
+            *arguments,
+        ]
 
     def start(self) -> None:
         log = self.folder / "broker.log"

@@ -112,7 +112,11 @@ class Admin:
 
     def cluster_id(self) -> str:
         with translated(self._settings):
-            return str(self._client.describe_cluster()["cluster_id"])
+            return str(self._metadata()["cluster_id"])
+
+    def _metadata(self) -> Any:
+        """`describe_cluster` raises KeyError on Kafka 3.6, and no other public call gives these."""
+        return self._client._manager.run(self._client._get_cluster_metadata, [])
 
     def describe(self, topic: str) -> TopicState | None:
         with translated(self._settings):
@@ -129,7 +133,7 @@ class Admin:
 
     def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         with translated(self._settings):
-            copies = min(3, len(self._client.describe_cluster()["brokers"]))
+            copies = min(3, len(self._metadata()["brokers"]))
             wanted = {
                 "num_partitions": partitions,
                 "replication_factor": self._settings.replication or copies,

@@ -1,6 +1,7 @@
-"""One conformance suite over both clients, against a real broker."""
+"""One conformance suite over both clients, against real brokers."""
 
 from contextlib import ExitStack, closing
+from itertools import product
 
 import pytest
 import trustme
@@ -13,7 +14,32 @@ from tests.conftest import start_broker
 from tests.support.daemons import profiles, until
 from tests.support.data import planted
 from tests.support.kafka import CLIENTS, Topics, assert_guarantee
-from tools.broker.broker import free_port
+from tools.broker.broker import OLDEST, free_port
+
+
+@pytest.fixture(scope="module")
+def oldest_address(tmp_path_factory):
+    strict = {"log.message.timestamp.after.max.ms": 3_600_000}  # the default from Kafka 4.0
+    broker = start_broker(tmp_path_factory.mktemp("oldest"), version=OLDEST, extra=strict)
+    yield broker.address
+    broker.kill()
+
+
+@pytest.fixture(params=product(CLIENTS, ["kafka_address", "oldest_address"]), ids="-".join)
+def topics(request):
+    """Each client, on the newest broker and on the oldest that is supported."""
+    client, broker = request.param
+    return Topics(request.getfixturevalue(broker), client)
+
+
+def test_a_daemon_keeps_the_guarantee_across_a_crash(daemons, topics):
+    daemon, levels = daemons(topics).start(), planted(400, 10, 3)[0]
+    topics.send(profiles(levels[:200]))
+    daemon.client.refine()
+    daemon.kill()
+    topics.send(profiles(levels[200:], start=200))
+    daemon.start().settled()
+    assert_guarantee(topics, daemon.client, [f"u{n}" for n in range(400)])
 
 
 @pytest.fixture
