@@ -20,6 +20,7 @@ from cordstream.schema.topics import Schema
 from cordstream.wire.profiles import ProfileDecoder
 
 _ASK_LAG_S, _TAKE_UP_S = 1.5, 15
+_STUCK_S = 120  # longer than any wait for Kafka within one step
 _SAMPLE_EVERY_S, _KEPT_SAMPLES = 2, 450
 
 
@@ -77,6 +78,10 @@ class Frontend:
             status = replace(status, kafka="down")
             if status.role == "worker":
                 status = replace(status, ready=False, waiting_for="Kafka")
+        if (silent_s := self.monitor.clock.steady() - self.monitor.reported_at) > _STUCK_S:
+            status = replace(
+                status, ready=False, waiting_for=f"its loop, stuck for {silent_s:.0f} s"
+            )
         if disk_fault:
             status = replace(status, ready=False, waiting_for=f"the disk: {disk_fault}")
         backlog = status.backlog + sum(records for *_, records in status.lag) + len(self._queue)

@@ -23,12 +23,12 @@ class Report(NamedTuple):
 class Monitor:
     def __init__(self, clock: Clock, metrics: Metrics) -> None:
         self.clock, self.metrics = clock, metrics
-        self.report = Report(Status(), list)
+        self.report, self.reported_at = Report(Status(), list), clock.steady()
         self.rejects: tuple[Reject, ...] = ()
         self._lock, self._warn = threading.Lock(), Throttled("message rejected")
 
     def publish(self, report: Report) -> None:
-        self.report = report
+        self.report, self.reported_at = report, self.clock.steady()
 
     def rejected(self, reasons: Iterable[tuple[str, str]]) -> None:
         """Note where each unreadable message was, and why. Any thread may call this."""
