@@ -47,6 +47,8 @@ class Connection:
             consumer = stack.enter_context(closing(clients.consumer()))
             self.control = Control(self.names.control, consumer, self.admin)
             self.constants = self._agree_on_constants(found)
+            if founds:
+                self._claim_topics(reattach)
             self._attach_state(ids, reattach)
             self.shared = SharedState(pipeline, self.control)
             if founds:
@@ -88,6 +90,20 @@ class Connection:
             if first := control.get(name, GroupConstants):
                 return first
         raise KafkaError("no worker has started yet")
+
+    def _claim_topics(self, reattach: bool) -> None:
+        """Two groups would each think that they own every home, and corrupt the changelog."""
+        control, group = self.control, self.settings.group
+        if reattach or not control.names("group/"):
+            claim = control.put(f"group/{uuid.uuid4().hex}", group)
+            self.post(claim, *map(control.delete, control.names("group/") if reattach else ()))
+            control.catch_up()
+        if (owner := control.get(control.names("group/")[0], str)) != group:
+            raise RefusedError(
+                f"the topics of {self.names.memberships} are used by another consumer group, "
+                f"{owner!r}. Give this deployment its own kafka.memberships; or, if the group was "
+                "renamed, stop all its workers and start one with `cordstream run --reattach`"
+            )
 
     def _attach_state(self, ids: dict[str, str], reattach: bool) -> None:
         store, constants = self._store, self.constants

@@ -4,6 +4,7 @@
 |---|---|---|
 | `format` | the first worker of each format | the format that the group now writes |
 | `identity/*` | a worker that finds none; the first stands | `GroupConstants` |
+| `group/*` | the same | the consumer group that owns these topics |
 | `max_views` | the first worker, or one whose config sets it | `events.max_views` |
 | `layout/*` | each worker | the layout of the records that it logs |
 | `model/*`, `catalogue`, `round` | the leader | |

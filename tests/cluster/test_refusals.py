@@ -105,3 +105,16 @@ def test_users_from_elsewhere_are_not_mixed_into_a_group(used, daemons, tmp_path
                 "max.compaction.lag.ms" if config["cleanup.policy"] == "compact" else "retention.ms"
             )
             assert 0 < int(config[bound]) <= 7 * 86_400_000
+
+
+def test_another_group_on_the_same_output_is_refused_before_it_writes(used, daemons):
+    daemon, topics, _ = used
+    written = [f"{topics.memberships}{suffix}" for suffix in ("", ".changelog", ".control")]
+    before = [len(list(topics.read(name))) for name in written]
+    staging = daemons(topics)
+    staging.configure(kafka={"group": "staging"})
+    assert "used by another consumer group" in staging.start(wait=None).exit_message()
+    assert [len(list(topics.read(name))) for name in written] == before
+
+    daemon.configure(kafka={"group": f"{topics.section['group']}-renamed"})
+    refuses_until_reattached(daemon, topics, "used by another consumer group", USERS[:200])
