@@ -12,10 +12,7 @@ from cordstream.node.pipeline import Pipeline, Step
 from cordstream.profiles.counter import EventCounter
 from cordstream.records.clicks import count_views
 from cordstream.records.keys import KeyIndex
-from cordstream.records.record import (
-    is_profile,
-    make_absent,
-)
+from cordstream.records.record import is_profile, make_absent
 from cordstream.records.users import Users
 from cordstream.schema.batch import Rejection
 from cordstream.transports.kafka.interface import Outgoing

@@ -17,9 +17,7 @@ from cordstream.cluster.connection import Connection
 from cordstream.model.catalogue import KEPT_MODELS, Decision
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline, Step
-from cordstream.records.record import (
-    is_profile,
-)
+from cordstream.records.record import is_profile
 from cordstream.records.users import Users
 from cordstream.schema.memberships import Memberships
 from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer

@@ -1,4 +1,4 @@
-"""The daemon's whole engine as an estimator."""
+"""The daemon's whole method as an estimator."""
 
 from collections.abc import Iterable
 from os import PathLike

@@ -33,7 +33,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     neuron_users: Array = msgspec.field(default_factory=lambda: np.empty(0))
     map_users: float = 0  # when the map was last trained afresh
 
-    # As of the last cold start.
+    # As of the last fresh fit.
     cold_users: float = 0
     cold_cost: float = 0
     gap: bool = False  # whether the audience fell into distinct groups

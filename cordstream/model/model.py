@@ -28,7 +28,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
     version: int
     created_ms: int
     schema: Schema
-    audience: Array  # everyone's histogram at the last cold start; the geometry comes from it
+    audience: Array  # everyone's histogram at the last fresh fit; the geometry comes from it
     weighting: Weighting = "equal"
     ids: list[int]  # rising, so that a tie goes to the lower id
     names: list[str]

@@ -59,7 +59,7 @@ class Refinement:
             self._with_map(), refinements=before.refinements + 1, refined_ms=self.now_ms, churn=0
         )
         if last is None:
-            return self._publish(*self._cold_start(after))
+            return self._publish(*self._fresh_fit(after))
         after = replace(
             after, cost=sample_cost(last.geometry, last.centroids, self.snapshot.sample)
         )
@@ -138,7 +138,7 @@ class Refinement:
             before = replace(before, map=settings.map, map_users=points.users)
         return replace(before, neurons=neurons, neuron_users=points.users_near(neurons))
 
-    def _cold_start(self, after: Checkpoint) -> tuple[Draft, Checkpoint]:
+    def _fresh_fit(self, after: Checkpoint) -> tuple[Draft, Checkpoint]:
         points, segments = self._points, self.settings.segments
         proposed = MAPS[after.map].propose(points, after.neurons)
         draft, gap = Search(points, self._rng, self._least_users).run(segments, proposed)
@@ -153,10 +153,10 @@ class Refinement:
             after.segments is None and segments not in ("auto", len(draft))
         )
         if last.weighting != self._points.geometry.weighting or (asked and segments == "auto"):
-            return self._cold_start(after)
+            return self._fresh_fit(after)
         if last.picks is not None:  # they have been unpinned
             if after.shelved is None:
-                return self._cold_start(after)
+                return self._fresh_fit(after)
             draft = Draft(draft.points, after.shelved)
         after, kept = replace(after, segments=segments), draft.without_small(self._least_users)
         if self._has_news or asked:
@@ -176,7 +176,7 @@ class Refinement:
             or cost > _LEAP * after.cold_cost > 0
         )
         if transformed or _drifted(after.cold_cost, cost):
-            fresh, after = self._cold_start(after)
+            fresh, after = self._fresh_fit(after)
             if revision.prefers(fresh, draft, transformed, after.gap):
                 return fresh, after
             after = replace(after, cold_cost=cost)

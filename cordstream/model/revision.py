@@ -25,8 +25,12 @@ _GRADUAL_MOVE = 0.08  # in one refinement
 _GRADUAL_PRICE, _SUDDEN_PRICE, _TRANSFORMED_PRICE = 0.15, 0.3, 0.08
 _GROUPS_APART = 0.25  # of the usual distance between neighbouring groups
 _OVERFIT = 2  # a fresh fit saves about this many users' cost per segment by fitting their noise
-_SHORT_OF_QUOTA, _ROOMY, _OVERSHOOTS = 0.8, 1.2, (0, 0.4, 0.8)
-_STEPS, _MOST_ROUNDS, _TRIES = (1, 0.5, 0.25), 4, 4
+_SHORT_OF_QUOTA = 0.8  # segments are split once there are fewer than this share of the quota
+_ROOMY = 1.2  # a segment made by splitting has this many times the fewest users allowed
+_OVERSHOOTS = (0, 0.4, 0.8)  # a new centroid that is set farther out takes fewer users
+_TRIES = 4  # how many new centroids are tried for each overshoot
+_STEPS = (1, 0.5, 0.25)  # the shares of the way to their members that centroids try to go
+_MOST_ROUNDS = 4  # of such steps in one refinement
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Revision:
         return draft
 
     def prefers(self, fresh: Draft, held: Draft, transformed: bool, gap: bool) -> bool:
-        """Whether a fit from a cold start should replace the draft. Its weights are the judge.
+        """Whether a fresh fit should replace the draft. Its weights are the judge.
 
         Moving users costs less once the audience is `transformed`, as by doubling. It costs
         nothing where it corrects the number of plainly distinct groups.

@@ -1,4 +1,4 @@
-"""Fitting segments from a cold start, with no regard for the ones in use."""
+"""A fresh fit of segments, with no regard for the ones in use."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -10,9 +10,7 @@ from cordstream.profiles.edges import LevelRule
 from cordstream.profiles.events import Events
 from cordstream.records.keys import KeyIndex
 from cordstream.records.precedence import views_count_after
-from cordstream.records.record import (
-    is_profile,
-)
+from cordstream.records.record import is_profile
 from cordstream.records.users import Layout, Users
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.topics import UNKNOWN

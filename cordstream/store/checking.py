@@ -8,9 +8,7 @@ import numpy as np
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.model.census import Census
 from cordstream.model.summary import SavedSummary
-from cordstream.records.record import (
-    is_profile,
-)
+from cordstream.records.record import is_profile
 from cordstream.records.users import Users
 from cordstream.schema.errors import CordstreamError
 from cordstream.store.reader import Reader

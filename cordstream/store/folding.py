@@ -11,11 +11,7 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.model.summary import Summary
 from cordstream.records.keys import KeyIndex
-from cordstream.records.record import (
-    count_removals,
-    is_absent,
-    is_profile,
-)
+from cordstream.records.record import count_removals, is_absent, is_profile
 from cordstream.records.users import Users
 from cordstream.store.database import to_json
 from cordstream.store.pages import Pages

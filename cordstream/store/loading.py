@@ -8,9 +8,7 @@ from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
 from cordstream.model.model import Model
 from cordstream.model.snapshot import SAMPLE_USERS, Sample, Snapshot
-from cordstream.records.record import (
-    count_removals,
-)
+from cordstream.records.record import count_removals
 from cordstream.records.users import Users
 from cordstream.schema.batch import ProfileBatch
 from cordstream.store import folding

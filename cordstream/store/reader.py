@@ -17,10 +17,7 @@ from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
 from cordstream.model.snapshot import Sample
 from cordstream.records.keys import pick
-from cordstream.records.record import (
-    is_profile,
-    make_absent,
-)
+from cordstream.records.record import is_profile, make_absent
 from cordstream.records.upgrade import upgrade
 from cordstream.records.upkeep import LONGEST_STOP_MS, expired
 from cordstream.records.users import Layout, Users

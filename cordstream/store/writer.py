@@ -15,9 +15,7 @@ from cordstream.model.model import Model
 from cordstream.model.settings import SummarySettings
 from cordstream.model.summary import SavedSummary, Summary
 from cordstream.records.keys import SECRET_BYTES
-from cordstream.records.record import (
-    is_erasure,
-)
+from cordstream.records.record import is_erasure
 from cordstream.records.users import Layout, Users
 from cordstream.schema.batch import SUPPRESS
 from cordstream.schema.topics import Schema
