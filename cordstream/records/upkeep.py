@@ -26,7 +26,7 @@ def moved(published: Array, now: Array, tolerance: float, min_weight: float) -> 
 
 
 def expired(records: Array, now_ms: int, expire_after: float | None) -> Array:
-    cutoff = -1 if expire_after is None else now_ms / 1000 - expire_after
+    cutoff = -np.inf if expire_after is None else now_ms / 1000 - expire_after
     return np.asarray(records["received"] <= cutoff)
 
 
