@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import fcntl
 import filecmp
 import shutil
 import signal
@@ -30,16 +31,18 @@ def missing_tools() -> list[str]:
 def fetch_jars(version: str) -> Path:
     jars = HERE / "jars" / version
     pom, fetched = HERE / "pom.xml", jars / "pom.xml"
-    if not (fetched.exists() and filecmp.cmp(pom, fetched, shallow=False)):
-        print(f"Fetching the jars of Kafka {version} with Maven", file=sys.stderr)
-        shutil.rmtree(jars, ignore_errors=True)
-        goal = [
-            "dependency:copy-dependencies",
-            f"-DoutputDirectory={jars}",
-            f"-Dkafka.version={version}",
-        ]
-        subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True, stdout=sys.stderr)
-        shutil.copy(pom, fetched)
+    with pom.open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # several test processes may want the jars at once
+        if not (fetched.exists() and filecmp.cmp(pom, fetched, shallow=False)):
+            print(f"Fetching the jars of Kafka {version} with Maven", file=sys.stderr)
+            shutil.rmtree(jars, ignore_errors=True)
+            goal = [
+                "dependency:copy-dependencies",
+                f"-DoutputDirectory={jars}",
+                f"-Dkafka.version={version}",
+            ]
+            subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True, stdout=sys.stderr)
+            shutil.copy(pom, fetched)
     return jars
 
 
