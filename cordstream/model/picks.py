@@ -12,6 +12,7 @@ from cordstream.compiled import Array
 from cordstream.model.draft import Draft
 
 _ROUNDS = 8
+_LEAST_ALIKE = 0.6  # over half, so that two audiences of one size never share a pick
 
 
 def tethered(draft: Draft, picks: Array) -> Array:
@@ -26,7 +27,7 @@ def grow_picks(points: Points, picks: Array) -> tuple[Draft, Array]:
     together = _settled(Draft(points, picks), picks)
     agreeing = np.where(apart.labels == together.labels, together.labels, len(picks))
     like_their_pick = points.masses(agreeing, len(with_rest))[:-1]
-    swamped = (like_their_pick < together.users / 2).any()
+    swamped = (like_their_pick < _LEAST_ALIKE * together.users).any()
     return (apart, with_rest) if swamped else (together, picks)
 
 

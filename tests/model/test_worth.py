@@ -1,6 +1,7 @@
 """With default settings, segments are about tastes that an advertiser would pay for."""
 
 import json
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tests.estimators.uci import purity
 from tests.support.audiences import Audience
 from tests.support.campaigns import journey_trial, msnbc_trial
 from tests.support.daemons import cordstream
-from tests.support.data import msnbc, scaled_levels, sparse_audiences
+from tests.support.data import msnbc, planted, scaled_levels, sparse_audiences
 
 FRONTPAGE, LOCAL, SPORTS, MSN_SPORTS = 0, 3, 13, 12
 
@@ -90,3 +91,16 @@ def test_each_pick_becomes_a_segment_about_its_kind_of_user_and_stays_one(weight
     audience.refine()
     assert set(audience.model.ids) >= set(ids)
     assert np.mean(audience.firsts(msnbc()[:200_000]) == before) > 0.9
+
+
+@pytest.mark.parametrize("kinds", list(combinations(range(4), 2)))
+def test_a_picked_segment_is_never_half_made_of_strangers(kinds):
+    levels, labels = planted(6000, 100, 4)
+    (audience := Audience(levels)).refine()
+    neurons = audience.checkpoint.neurons
+    of_cells = audience.firsts(audience.model.geometry.reference_ranks(neurons))
+    cells = [np.argmax(of_cells == audience.firsts()[labels == kind][0]) for kind in kinds]
+    audience.refine(picked=neurons[cells])
+    firsts = audience.firsts()
+    for kind in kinds:
+        assert np.mean(labels[firsts == firsts[labels == kind][0]] == kind) > 0.95
