@@ -105,12 +105,16 @@ class Metrics:
     def _of(self, status: Status) -> Iterator[Metric]:
         for name, (text, read) in _GAUGES.items():
             yield GaugeMetricFamily(f"cordstream_{name}", text, read(status))
-        lag = GaugeMetricFamily(
-            "cordstream_consumer_lag", "Records not yet read.", labels=["topic", "partition"]
-        )
-        for topic, partition, records in status.lag:
-            lag.add_metric([topic, str(partition)], records)
-        yield lag
+        for name, text, rows in (
+            ("lag", "Records not yet read, those behind an open transaction included.", status.lag),
+            ("offset", "The next offset to read.", status.offsets),
+        ):
+            family = GaugeMetricFamily(
+                f"cordstream_consumer_{name}", text, labels=["topic", "partition"]
+            )
+            for topic, partition, value in rows:
+                family.add_metric([topic, str(partition)], value)
+            yield family
         with self._lock:
             bounds = [*map(str, LOOKUP_BUCKETS_S), "+Inf"]
             buckets: Any = list(zip(bounds, accumulate(self._lookups), strict=True))

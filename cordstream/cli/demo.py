@@ -61,19 +61,19 @@ def _feed(
 ) -> None:
     from cordstream.clock import wall_ms
     from cordstream.commands.definitions import Refine
-    from cordstream.daemon.demo import TICK_S, profiles
+    from cordstream.daemon.demo import SCHEMA, TICK_S, profiles
     from cordstream.node.handlers import dispatch
 
     try:
         batches = profiles(iter(wall_ms, None))
         with suppress(RequestError):  # the daemon is stopping
-            frontend.submit(next(batches))
+            frontend.submit(next(batches), SCHEMA)
             dispatch(frontend, Refine())
             click.echo(
                 f"\nDashboard:  {url}/\nTry:        curl {url}/v1/users/reader-1\n", err=as_json
             )
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline and not service.stopping.wait(TICK_S):
-                frontend.submit(next(batches))
+                frontend.submit(next(batches), SCHEMA)
     finally:
         service.stopping.set()

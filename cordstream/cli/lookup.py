@@ -20,6 +20,8 @@ def command(options: Options, user: str, explained: bool) -> None:
 
         with Reader(options.state) as state:
             found = Found(state, [user])
+            if found.memberships[0] is None:  # only now, as loading the config takes a while
+                found = Found(state, [user], options.config.pseudonym_key)
             if found.memberships[0] is None:
                 raise CordstreamError(f"no user {plain(user)} in {options.state}")
             membership, record = found.one(0), found.records[0]

@@ -1,14 +1,20 @@
 """A worker's last phase: it owns some homes, and consumes for them until the group rebalances."""
 
+import dataclasses
 import math
 from contextlib import closing
+from functools import partial
+
+import numpy as np
 
 from cordstream.cluster import rounds
 from cordstream.cluster.census_sharing import CensusSharing
+from cordstream.cluster.compaction import Nudging, Vouching
 from cordstream.cluster.control import Request
 from cordstream.cluster.group import GroupMember
 from cordstream.cluster.intake import Intake
 from cordstream.cluster.publisher import Publisher
+from cordstream.cluster.republishing import Republishing
 from cordstream.cluster.rounds import Part, Round
 from cordstream.commands.encoding import decode_command, encode_answer, encode_error
 from cordstream.logs import log
@@ -23,6 +29,7 @@ from cordstream.transports.kafka.interface import KafkaError, Offsets, Records
 _BEHIND_RECORDS = 10_000
 _ROUND_S, _FORCED_ROUND_S = 30, 110
 _NOTE_LOG_ENDS_EVERY_S = 2
+_SILENCE_S = 0.1
 
 
 class Assignment:
@@ -45,13 +52,35 @@ class Assignment:
         self._intake = Intake(context, member.connection, homes)
         self._census = CensusSharing(context.pipeline, member.connection, publisher, homes)
         self._note_log_ends_at = self._clock.steady()
-        self._copying = self._ended = False
+        self._republishing = Republishing(context.pipeline, member.connection, publisher, homes)
+        self._nudging = Nudging(member.connection, self._clock)
+        self._vouching = Vouching(member.connection, publisher, self._clock)
+        self._names = member.connection.names
+        self._forwarded_ends: Offsets | None = None  # until they are reached
+        self._polled_at: dict[str, float] = {}  # by Kafka topic
+        self._copying = self._ended = self._gathering = False
+
+    @property
+    def republishing(self) -> bool:
+        return self._republishing.pending
 
     def begin(self, execute: Execute) -> None:
         store, shared = self._store, self._control.get("catalogue", Catalogue) or Catalogue()
-        if self.leads and (store.catalogue.serial > shared.serial or store.progress.unlogged):
-            # This state has decisions that Kafka lacks, as after `fit`.
-            self._publisher.publish(Step(decision=Decision(store.catalogue, store.model)))
+        step = Step(messages=self._republishing.unmarking(), offsets=self.positions)
+        if self.leads and (store.catalogue.serial > shared.serial or self.republishing):
+            # This state has decisions that Kafka lacks, as after `fit`, or has in another format.
+            step.decision = Decision(store.catalogue, store.model)
+        if self.positions:
+            self._publisher.publish(step)
+        with store.transaction():
+            store.forget_offsets({topic for topic, _ in store.offsets()})
+            store.put_offsets(self.positions)
+        forwarded = {at: n for at, n in self.positions.items() if at[0] == self._names.homes}
+        self.member.consumer.read_from(forwarded)
+        self._forwarded_ends = self.member.connection.admin.latest(forwarded, stable=False)
+        self._read_input_once_due()
+        if self.republishing:
+            self._start(self._republishing.run(self.drained(_ROUND_S)))
         self._attend(self._control.names(""), execute)
 
     def close(self) -> None:
@@ -65,18 +94,38 @@ class Assignment:
         if self._clock.steady() >= self._note_log_ends_at:
             self._note_log_ends_at = self._clock.steady() + _NOTE_LOG_ENDS_EVERY_S
             self._publisher.note_log_ends(self.homes)
-        if (positions := self.member.consumer.positions()) != self.positions:
+        if (positions := {**self.positions, **self.member.consumer.positions()}) != self.positions:
+            self._verify_after_silence(polled)
             step = self._intake.step(polled)
             step.offsets = positions
             self.commit(step)
             self.positions = positions
+            self._polled_at |= dict.fromkeys(polled, self._clock.steady())
+        self._read_input_once_due()
         self._attend(changed, execute)
-        behind = sum(len(records.keys) for records in polled.values()) >= _BEHIND_RECORDS
+        behind = sum(len(records.keys) for records in polled.values()) >= min(
+            _BEHIND_RECORDS, self._pipeline.pace.rows
+        )
         return Polled(waited=True, consumed=bool(polled), behind=behind)
+
+    def _read_input_once_due(self) -> None:
+        """What a partition's last reader forwarded comes before what follows it there."""
+        ends = self._forwarded_ends
+        if ends is not None and all(self.positions[at] >= end for at, end in ends.items()):
+            self._forwarded_ends = None
+            self.member.consumer.read_from(self.positions)
+
+    def _verify_after_silence(self, polled: dict[str, Records]) -> None:
+        """A client reads on from its old offset in a recreated topic, after a pause."""
+        now = self._clock.steady()
+        if any(now > self._polled_at.get(topic, -math.inf) + _SILENCE_S for topic in polled):
+            self.member.connection.verify()
 
     def erase_at_once(self, batch: ProfileBatch) -> None:
         """An erasure takes effect now, however long the queue before its tombstone is."""
-        users = self._pipeline.users_of(batch[batch.kinds != PROFILE])
+        erasures = batch[batch.kinds != PROFILE]
+        levels = np.zeros((len(erasures), len(self._store.schema)), np.uint8)
+        users = self._pipeline.users_of(dataclasses.replace(erasures, levels=levels))
         if own := users[self._intake.owns(users)]:
             step = self._pipeline.prepare(own)
             step.outcomes.clear()  # it is counted when the tombstone is consumed
@@ -104,9 +153,13 @@ class Assignment:
     def gather(self, forced: bool) -> Job:
         if self._alone:
             return (yield from self._own_snapshot(forced))
-        if forced:  # in a first round, each worker forwards what it holds of the others' users
-            yield from self._lead_round(Round(forced))
-        return (yield from self._lead_round(Round(forced)))
+        self._gathering = True
+        try:
+            if forced:  # in a first round, each worker forwards what it holds of the others' users
+                yield from self._lead_round(Round(forced))
+            return (yield from self._lead_round(Round(forced)))
+        finally:
+            self._gathering = False
 
     def _attend(self, changed: list[str], execute: Execute) -> None:
         for name in changed if self.homes else ():
@@ -116,6 +169,13 @@ class Assignment:
                 self._start(self._reply(name.removeprefix("command/"), execute))
         if not self._alone:
             self._census.share_if_due()
+        if self.leads:
+            self._nudging.nudge_if_due()
+            if not self._gathering and (used := self._control.names("summary/")):
+                self.member.connection.post(*map(self._control.delete, used))  # they hold profiles
+                self._control.forget(used)
+        if self._vouching.due and self.positions:
+            self._start(self._vouching.vouch(partial(self.drained, math.inf)))
         store = self._store
         for home, position in store.progress.logs.items():
             users = store.census_of(home).total + store.unfolded()

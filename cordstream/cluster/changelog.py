@@ -4,44 +4,35 @@ A Kafka record per user would double the cost of producing, but batches cannot b
 So the owner now and then logs a full *copy* of the home, and withdraws every batch before it. That
 is also how an erasure reaches the log. A reader that meets a gap in the numbers has been overtaken
 by such a copy. It forgets the home, and has the whole of it again at the copy's end.
+
+The changelog also holds `bookmarks`, whose keys are not numbers.
 """
 
 import hashlib
 from collections.abc import Iterator
-from typing import Literal
 
 import msgspec
 import numpy as np
 
 from cordstream.records.record import count_removals
 from cordstream.records.users import Layout, Users
+from cordstream.schema.texts import Texts
 from cordstream.store.addresses import groups
-
-_BATCH_BYTES = 700_000
-
-Kind = Literal["change", "copy start", "copy", "copy end", "clicks"]
-
-
-class LogBatch(msgspec.Struct, array_like=True):
-    """Users in bulk. The `homes` topic carries the same, for users read by another worker."""
-
-    kind: Kind
-    layout: str = ""  # the name under which the control topic holds the records' layout
-    records: bytes = b""
-    ids: bytes = b""
-    count: int = 0
-    removes: bool = False
-
-
-decode_batch = msgspec.msgpack.Decoder(LogBatch).decode
+from cordstream.wire.batches import Kind, LogBatch
 
 
 def layout_name(layout: Layout) -> str:
     return "layout/" + hashlib.sha256(msgspec.msgpack.encode(layout)).hexdigest()[:16]
 
 
-def batches(kind: Kind, users: Users, layout: Layout, name: str) -> Iterator[LogBatch]:
-    step = max(1, _BATCH_BYTES // (layout.dtype.itemsize + int(users.ids.sizes.max(initial=0))))
+def rows_per_batch(row_bytes: int, ids: Texts, most_bytes: int) -> int:
+    return max(1, most_bytes * 7 // 10 // (row_bytes + int(ids.sizes.max(initial=0))))
+
+
+def batches(
+    kind: Kind, users: Users, layout: Layout, name: str, most_bytes: int
+) -> Iterator[LogBatch]:
+    step = rows_per_batch(layout.dtype.itemsize, users.ids, most_bytes)
     for start in range(0, len(users), step):
         part = users[start : start + step]
         records, ids = layout.pack(part)

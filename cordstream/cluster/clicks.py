@@ -1,76 +1,75 @@
 """A worker's click events: count its own users', and send the others' home."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
-from cordstream.cluster.changelog import LogBatch
+from cordstream.cluster.changelog import rows_per_batch
+from cordstream.cluster.connection import Connection
 from cordstream.compiled import Array
-from cordstream.node.opening import event_settings
+from cordstream.node.counting import Counting
 from cordstream.node.pipeline import Pipeline, Step
-from cordstream.profiles.counter import EventCounter
-from cordstream.records.clicks import count_views
-from cordstream.records.keys import KeyIndex
-from cordstream.records.record import is_profile, make_absent
-from cordstream.records.users import Users
+from cordstream.profiles.events import ERASURE, Events
 from cordstream.schema.batch import Rejection
-from cordstream.transports.kafka.interface import Outgoing
-from cordstream.wire.events import EventDecoder
+from cordstream.schema.texts import Texts
+from cordstream.transports.kafka.interface import Outgoing, Records
+from cordstream.wire.batches import LogBatch
 
-_FORWARDED_BYTES = 400_000
+# Events are forwarded as decoded, so that the receiver's own rules cannot skip them.
+_FORWARDED = np.dtype(
+    [("topics", "<i4"), ("ts", "<i8"), ("weights", "<f4"), ("marks", "<u4"), ("id_size", "<u2")]
+)
+_COLUMNS = ("topics", "ts", "weights", "marks")
 
 
 class Clicks:
-    def __init__(self, pipeline: Pipeline, homes_topic: str, owned: Array) -> None:
-        self._pipeline, self._store = pipeline, pipeline.store
-        self._homes_topic, self._owned = homes_topic, owned
-        settings, schema = event_settings(pipeline.config, pipeline.store), pipeline.store.schema
-        self._decoder, self._counter = (
-            EventDecoder(settings, schema),
-            EventCounter(settings, schema),
-        )
+    def __init__(self, pipeline: Pipeline, connection: Connection, owned: Array) -> None:
+        self._pipeline, self._layout = pipeline, pipeline.store.layout
+        self._connection, self._owned, self.counting = connection, owned, Counting(pipeline)
 
-    def add(self, step: Step, values: Sequence[bytes | None], sent: Array) -> list[Rejection]:
+    def add_records(self, step: Step, records: Records, replayed: bool = False) -> list[Rejection]:
         """Extend a step with what these messages change."""
-        layout, now_ms = self._store.layout, self._pipeline.clock.now_ms()
-        events, rejections = self._decoder.decode(values, sent, now_ms)
-        homes = layout.home(layout.identities(events.users))
+        values, sent, now_ms = records.values, records.timestamps, self._pipeline.clock.now_ms()
+        decoder, unknown = self.counting.decoder, self.counting.decoder.unknown_labels
+        events, rejections = decoder.decode(values, sent, now_ms, records.keys)
+        if decoder.unknown_labels > unknown:  # another worker may only just have added that topic
+            self._connection.shared.catch_up()
+        step.outcomes["skipped"] += len(values) - len(np.unique(events.places)) - len(rejections)
+        if replayed:
+            np.minimum(events.ts, np.where(sent > 0, sent, now_ms)[events.places], out=events.ts)
+        homes = self._layout.home(self._layout.identities(events.users))
         own = self._owned[homes]
         for home in np.unique(homes[~own]).tolist():
-            step.messages += self._forward(home, events.places[homes == home], values, sent)
-        step.outcomes.update(
-            forwarded=int(np.count_nonzero(~own)),
-            skipped=len(values) - len(events) - len(rejections),
-        )
+            step.messages += self._forward(home, events[homes == home])
+        step.outcomes["forwarded"] += int(np.count_nonzero(~own))
         if own.any():
-            fetch = self._present(step.users, now_ms)
-            counted = self._pipeline.prepare(
-                count_views(self._counter, layout, events[own], fetch, now_ms)
-            )
-            parts = [users for users in (step.users, counted.users) if users is not None]
-            step.users = Users.concatenate(parts).latest()
-            step.outcomes.update(counted.outcomes)
+            self.counting.count(step, events if own.all() else events[own])
         return rejections
 
-    def _present(self, unsaved: Users | None, now_ms: int) -> Callable[[Array], Array]:
-        def fetch(keys: Array) -> Array:
-            records = self._store.find(keys)
-            make_absent(records, is_profile(records) & ~self._store.alive(records, now_ms))
-            if unsaved:
-                rows = KeyIndex.of_rows(unsaved.identities).get(keys)
-                records[rows >= 0] = unsaved.records[rows[rows >= 0]]
-            return records
+    def add_forwarded(self, step: Step, batches: list[LogBatch]) -> None:
+        self.counting.count(step, Events.concatenate([self._received(batch) for batch in batches]))
 
-        return fetch
+    def _forward(self, home: int, events: Events) -> Iterator[Outgoing]:
+        connection = self._connection
+        size = rows_per_batch(_FORWARDED.itemsize, events.users, connection.most_bytes)
+        for part in (events[start : start + size] for start in range(0, len(events), size)):
+            rows = np.empty(len(part), _FORWARDED)
+            rows["id_size"] = part.users.sizes
+            for column in _COLUMNS:
+                rows[column] = getattr(part, column)
+            ids = part.users.packed().tobytes()
+            batch = LogBatch("views", connection.shared.layout_name, rows.tobytes(), ids, len(part))
+            yield Outgoing(connection.names.homes, [None], [msgspec.msgpack.encode(batch)], home)
 
-    def _forward(
-        self, home: int, places: Array, values: Sequence[bytes | None], sent: Array
-    ) -> Iterator[Outgoing]:
-        sizes = np.cumsum([len(values[place] or b"") + 16 for place in places.tolist()])
-        for part in np.split(places, np.flatnonzero(np.diff(sizes // _FORWARDED_BYTES)) + 1):
-            clicks = msgspec.msgpack.encode(
-                [[values[i] for i in part.tolist()], sent[part].tolist()]
-            )
-            batch = msgspec.msgpack.encode(LogBatch("clicks", records=clicks))
-            yield Outgoing(self._homes_topic, [None], [batch], home)
+    def _received(self, batch: LogBatch) -> Events:
+        """Views of a topic that has been removed since are left out."""
+        shared, rows = self._connection.shared, np.frombuffer(batch.records, _FORWARDED)
+        change = shared.change(shared.layout(batch.layout))
+        places = np.full(len(change.old), -1, np.int32)
+        places[change.sources] = change.kept
+        erases = rows["topics"] == ERASURE
+        topics = np.where(erases, ERASURE, places[rows["topics"] * ~erases])
+        users, order = Texts.from_packed(batch.ids, rows["id_size"]), np.arange(len(rows))
+        events = Events(users, topics, rows["ts"], rows["weights"], rows["marks"], order)
+        return events[erases | (topics >= 0)]

@@ -1,25 +1,31 @@
 """One spell of being connected to Kafka, from checking the topics to the first failure."""
 
 import uuid
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
+import msgspec
 from msgspec.structs import replace
 
-from cordstream.cluster.control import Control, GroupConstants
+from cordstream.cluster import changelog
+from cordstream.cluster.agreement import Agreement, refuse_a_shared_group
+from cordstream.cluster.control import Control
 from cordstream.cluster.shared_state import SharedState
 from cordstream.logs import log
+from cordstream.node.opening import use_topics
 from cordstream.node.pipeline import Pipeline
+from cordstream.records.users import Users
 from cordstream.store.database import FORMAT
 from cordstream.store.reshaping import is_blank, reshape
-from cordstream.transports.kafka import topics
+from cordstream.transports.kafka import rights, topics
 from cordstream.transports.kafka.interface import (
     Clients,
     KafkaError,
     Outgoing,
-    RefusedError,
     TopicState,
 )
 from cordstream.transports.kafka.names import TopicNames
+from cordstream.wire.batches import Kind, LogBatch
 
 _NAMES_OF_FORMAT_1 = ("ask/", "answer/", "census/", "part/")
 
@@ -29,27 +35,20 @@ class Connection:
 
     def __init__(self, pipeline: Pipeline, clients: Clients, founds: bool, reattach: bool) -> None:
         assert pipeline.config.kafka
-        self._store, self._config, self.settings = (
-            pipeline.store,
-            pipeline.config,
-            pipeline.config.kafka,
-        )
-        self.names, self.clients = TopicNames(self.settings), clients
+        self._store, self._config = pipeline.store, pipeline.config
+        self.settings, self.clients = pipeline.config.kafka, clients
+        self.names = TopicNames(self.settings)
+        self._roles = topics.roles(self.names, consumes=founds)
         with ExitStack() as stack:
             self.admin = stack.enter_context(closing(clients.admin()))
             if not reattach:
                 self.verify()
-            found = self._found_topics() if founds else None
-            ids = topics.fingerprint(self.admin, self.names)
-            if "control" not in ids:
-                raise KafkaError(f"no worker has made the topic {self.names.control} yet")
-            self._producer = stack.enter_context(closing(clients.producer()))
+            self.topics = self._found_topics(reattach) if founds else self._find_topics()
+            self.most_bytes = min(topic.most_bytes for topic in self.topics.values())
+            self._producer = stack.enter_context(closing(clients.producer(None, self.most_bytes)))
             consumer = stack.enter_context(closing(clients.consumer()))
-            self.control = Control(self.names.control, consumer, self.admin)
-            self.constants = self._agree_on_constants(found)
-            if founds:
-                self._claim_topics(reattach)
-            self._attach_state(ids, reattach)
+            self.control = Control(self.names.control, consumer, self.admin, self.most_bytes)
+            self._join(founds, reattach)
             self.shared = SharedState(pipeline, self.control)
             if founds:
                 self._announce_format()
@@ -64,10 +63,22 @@ class Connection:
 
     def verify(self) -> None:
         """Stop if the cluster or a topic is no longer the one that the state follows."""
-        now = topics.fingerprint(self.admin, self.names)
+        now = topics.fingerprint(self.admin, self._roles)
         topics.refuse_if_changed(self._store.progress.kafka, now)
 
-    def _found_topics(self) -> dict[str, TopicState]:
+    def batches(self, kind: Kind, users: Users) -> list[LogBatch]:
+        layout, name = self._store.layout, self.shared.layout_name
+        return list(changelog.batches(kind, users, layout, name, self.most_bytes))
+
+    def send_home(self, kind: Kind, users: Users) -> Iterator[Outgoing]:
+        """The messages that take users to the workers that own them."""
+        for home, part in changelog.split(users, self._store.layout.homes):
+            values = list(map(msgspec.msgpack.encode, self.batches(kind, part)))
+            yield Outgoing(self.names.homes, [None] * len(values), values, home)
+
+    def _found_topics(self, reattach: bool) -> dict[str, TopicState]:
+        if not reattach:
+            refuse_a_shared_group(self.admin, self.names, self.settings.group)
         found = topics.ensure_topics(self.admin, self.names, self.settings.partitions)
         if freed := self.admin.abort_hanging(found.keys() - set(self.names.inputs)):
             # They may have been committed ones, whose records this state holds and Kafka now lacks.
@@ -77,48 +88,42 @@ class Connection:
                 self._store.progress.demand_copies()
         return found
 
-    def _agree_on_constants(self, found: dict[str, TopicState] | None) -> GroupConstants:
-        control, names = self.control, self.names
-        control.catch_up()
-        if found and not control.names("identity/"):
-            counts = found[names.changelog].partitions, found[names.memberships].partitions
-            proposed = GroupConstants(self._store.layout.secret, *counts)
-            rule = control.put("max_views", [self._store.progress.max_views])
-            self.post(rule, control.put(f"identity/{uuid.uuid4().hex}", proposed))
-            control.catch_up()
-        for name in control.names("identity/"):
-            if first := control.get(name, GroupConstants):
-                return first
-        raise KafkaError("no worker has started yet")
+    def _find_topics(self) -> dict[str, TopicState]:
+        states = {name: self.admin.describe(name) for name in self._roles.values()}
+        found = {name: state for name, state in states.items() if state}
+        for name in (self.names.control, self.names.changelog):
+            if name not in found:
+                raise KafkaError(f"no worker has made the topic {name} yet")
+            rights.require(["Read"], name, found[name])
+        return found
 
-    def _claim_topics(self, reattach: bool) -> None:
-        """Two groups would each think that they own every home, and corrupt the changelog."""
-        control, group = self.control, self.settings.group
-        if reattach or not control.names("group/"):
-            claim = control.put(f"group/{uuid.uuid4().hex}", group)
-            self.post(claim, *map(control.delete, control.names("group/") if reattach else ()))
-            control.catch_up()
-        if (owner := control.get(control.names("group/")[0], str)) != group:
-            raise RefusedError(
-                f"the topics of {self.names.memberships} are used by another consumer group, "
-                f"{owner!r}. Give this deployment its own kafka.memberships; or, if the group was "
-                "renamed, stop all its workers and start one with `cordstream run --reattach`"
-            )
-
-    def _attach_state(self, ids: dict[str, str], reattach: bool) -> None:
-        store, constants = self._store, self.constants
-        if constants.secret != store.layout.secret and not is_blank(store):
-            raise RefusedError(
-                f"the topics of {self.names.memberships} belong to other workers than the users in "
-                f"{store.folder}. To join them, `cordstream run --state` an empty folder; to "
-                "publish these users, set kafka.memberships and kafka.group to new names"
-            )
+    def _join(self, founds: bool, reattach: bool) -> None:
+        """Every refusal comes before the state is changed."""
+        store, names = self._store, self.names
+        agreement = Agreement(store, self._config, self.control, self.post if founds else None)
+        logs, output = self.topics[names.changelog], self.topics.get(names.memberships)
+        self.constants = constants = agreement.constants(
+            logs.partitions, (output or logs).partitions
+        )
+        if founds:
+            agreement.claim(reattach)
+        history, ids = agreement.topics(reattach), topics.fingerprint(self.admin, self._roles)
+        if reattach:
+            self.post(self.control.put("reattached", uuid.uuid4().hex))
+            self.control.catch_up()
+        # Counters are never dropped, even by a node whose own config has no events.
+        counted = [layout for layout in (*agreement.layouts(), store.layout) if layout.counters]
         with store.transaction():
-            if store.progress.attach(ids, reattach, is_blank(store)) & {"cluster", "input"}:
-                store.forget_offsets()
-            reshape(
-                store, replace(store.layout, secret=constants.secret, homes=constants.homes), {}
-            )
+            changed = store.progress.attach(ids, reattach, is_blank(store), store.layout.homes)
+            self.recreated = {
+                name for role, name in self._roles.items() if changed & {role, "cluster"}
+            }
+            store.forget_offsets(self.recreated)
+            use_topics(self._config, store, history)
+            layout = replace(store.layout, secret=constants.secret, homes=constants.homes)
+            if counted:
+                layout = replace(layout, counters=counted[-1].counters)
+            reshape(store, layout.with_topics(history.schema, history.number))
 
     def _announce_format(self) -> None:
         """This comes before anything that an older node could misread."""

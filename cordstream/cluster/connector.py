@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 
+from cordstream.cluster.agreement import OutdatedError
 from cordstream.cluster.connection import Connection
 from cordstream.cluster.control import Request
 from cordstream.commands.definitions import Command
@@ -60,9 +61,10 @@ class Connector:
         return connection.shared.follow()
 
     def send_to_input(self, batch: ProfileBatch) -> Job:
+        schema = self._pipeline.store.schema  # the batch's, though the topics may change meanwhile
         yield from wait(self._clock, lambda: self._connection is not None, _CONNECT_S)
         connection = self._required()
-        connection.post(profile_messages(connection.settings, self._pipeline.store.schema, batch))
+        connection.post(profile_messages(connection.settings, schema, batch))
 
     def send_to_leader(self, command: Command) -> Job:
         connection, ticket = self._required(), uuid.uuid4().hex
@@ -83,19 +85,25 @@ class Connector:
         return decode_reply(reply, command)
 
     def lag_behind(self, positions: Offsets) -> Callable[[], Lag]:
-        """A function, safe on any thread, that asks how far Kafka is ahead of these positions."""
+        """A function, safe on any thread, that asks how far Kafka is ahead of these positions.
+
+        Records behind an open transaction count, though they cannot be read yet.
+        """
         connection = self._connection
 
         def ask() -> Lag:
-            ends = connection.admin.latest(positions) if connection else {}
+            ends = connection.admin.latest(positions, stable=False) if connection else {}
             return [(*at, max(end - positions[at], 0)) for at, end in sorted(ends.items())]
 
         return ask
 
     def fail(self, error: KafkaError) -> None:
+        self.close()
+        if isinstance(error, OutdatedError):
+            log.info("connecting again", cause=str(error))
+            return
         self._warn(cause=str(error))
         self._pipeline.metrics.faults.labels("kafka").inc()
-        self.close()
         self._retry_at = self._clock.steady() + _RETRY_S
 
     def close(self) -> None:

@@ -4,7 +4,11 @@
 |---|---|---|
 | `format` | the first worker of each format | the format that the group now writes |
 | `identity/*` | a worker that finds none; the first stands | `GroupConstants` |
-| `group/*` | the same | the consumer group that owns these topics |
+| `owner/*` | the same | the consumer group and the input topic that these topics are for |
+| `pseudonyms/*` | the same | a digest of `events.key` |
+| `topics/N/*` | a worker whose config changes them; the first stands | `TopicHistory` |
+| `published/*` | a home's owner | how all its memberships were last published |
+| `reattached`, `recovered/*` | a worker that reattaches | a new token; how far its share is sent |
 | `max_views` | the first worker, or one whose config sets it | `events.max_views` |
 | `layout/*` | each worker | the layout of the records that it logs |
 | `model/*`, `catalogue`, `round` | the leader | |
@@ -14,11 +18,12 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
 
+from cordstream.records.topic_history import TopicHistory
 from cordstream.store import codec
 from cordstream.store.database import FORMAT
 from cordstream.transports.kafka.interface import (
@@ -31,7 +36,6 @@ from cordstream.transports.kafka.interface import (
 )
 
 T = TypeVar("T")
-_PIECE_BYTES = 512 * 1024
 # A node of format 1 takes what follows the `#` for a number. It therefore stops at this record,
 # with this text in its error, before it can misread anything that a newer worker writes later.
 _FORMAT_KEY = b"format#a newer cordstream has upgraded this group, so upgrade this node too"
@@ -57,7 +61,8 @@ class _Piece(msgspec.Struct, array_like=True):
 
 
 class Control:
-    def __init__(self, topic: str, consumer: Consumer, admin: Admin) -> None:
+    def __init__(self, topic: str, consumer: Consumer, admin: Admin, most_bytes: int) -> None:
+        self._piece_bytes = most_bytes // 2
         self._topic, self._consumer, self._admin = topic, consumer, admin
         self._pieces: dict[str, dict[int, _Piece]] = {}
         self._values: dict[str, bytes] = {}  # in the order first written
@@ -66,9 +71,9 @@ class Control:
         consumer.read_from(admin.earliest([(topic, 0)]))
 
     def put(self, name: str, value: object) -> Outgoing:
-        """The messages that would set a value, in pieces that fit any broker."""
+        """The messages that would set a value, in pieces that fit the topic."""
         data, stamp = codec.dumps(value), uuid.uuid4().bytes
-        parts = [data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES)]
+        parts = [data[at : at + self._piece_bytes] for at in range(0, len(data), self._piece_bytes)]
         pieces = [msgspec.msgpack.encode(_Piece(stamp, len(parts), part)) for part in parts]
         return Outgoing(self._topic, [f"{name}#{i}".encode() for i in range(len(parts))], pieces, 0)
 
@@ -79,8 +84,21 @@ class Control:
         keys = [f"{name}#{i}".encode() for i in self._pieces.get(name, [0])]
         return Outgoing(self._topic, keys, [None] * len(keys), 0)
 
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._pieces.pop(name, None)
+            self._values.pop(name, None)
+
     def get(self, name: str, kind: type[T]) -> T | None:
         return codec.loads(self._values[name], kind) if name in self._values else None
+
+    def first(self, prefix: str, kind: type[T]) -> T | None:
+        """Of several nodes' proposals, the one that stands."""
+        return next((self.get(name, kind) for name in self.names(prefix)), None)
+
+    def topics(self) -> TopicHistory | None:
+        numbers = [int(name.split("/")[1]) for name in self.names("topics/")]
+        return self.first(f"topics/{max(numbers)}/", TopicHistory) if numbers else None
 
     def stamp(self, name: str) -> object:
         """The same object for as long as the value is unchanged."""
@@ -100,8 +118,7 @@ class Control:
                 if name == "format" and value:
                     self._take_format(msgspec.msgpack.decode(value, type=int))
                 elif value is None:
-                    self._pieces.pop(name, None)
-                    self._values.pop(name, None)
+                    self.forget([name])
                 else:
                     self._take(name, int(number), msgspec.msgpack.decode(value, type=_Piece))
 

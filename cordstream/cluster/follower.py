@@ -1,16 +1,17 @@
 """Reading homes' changelogs into the state: a worker until it has caught up, a replica for ever."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from cordstream.cluster.changelog import decode_batch
 from cordstream.cluster.connection import Connection
 from cordstream.node.pipeline import Pipeline
 from cordstream.node.role import Polled
 from cordstream.records.users import Users
 from cordstream.transports.kafka.interface import Partition, Records, RefusedError
 from cordstream.transports.kafka.topics import REATTACH
+from cordstream.wire.batches import LogBatch, decode_batch
 
-_BATCHES_AT_ONCE = 24
+_BATCHES_AT_ONCE = 48  # or bookmarks
+_Logged = tuple[int, int, LogBatch]  # a home, a number and its batch
 
 
 class Follower:
@@ -41,9 +42,9 @@ class Follower:
         polled = self._consumer.poll(_BATCHES_AT_ONCE, timeout_s).get(self._topic)
         positions, store = self._consumer.positions(), self._store
         if polled or positions != self.positions:
+            batches = list(self._batches(polled)) if polled else []
             with store.transaction():
-                if polled:
-                    self._apply(polled)
+                self._apply(batches)
                 for (_, home), position in positions.items():
                     self._logs[home].read_from(position)
             self.positions = positions
@@ -53,21 +54,30 @@ class Follower:
         behind = polled is not None and len(polled.keys) >= _BATCHES_AT_ONCE
         return Polled(waited=True, consumed=bool(polled), behind=behind)
 
-    def _apply(self, records: Records) -> None:
-        store, now_ms = self._store, self._pipeline.clock.now_ms()
-        parts: list[Users] = []
+    def _batches(self, records: Records) -> Iterator[_Logged]:
+        """Whatever may fail on Kafka's side comes here, before the state is touched."""
         for i, (key, value) in enumerate(zip(records.keys, records.values, strict=True)):
-            home, seq = records.origin(i).partition, int(key or 0)
+            if value and key and key.isdigit():
+                if (batch := decode_batch(value)).count:
+                    self.connection.shared.layout(batch.layout)
+                yield records.origin(i).partition, int(key), batch
+
+    def _apply(self, batches: list[_Logged]) -> None:
+        store, shared, now_ms = self._store, self.connection.shared, self._pipeline.clock.now_ms()
+        parts: list[Users] = []
+        for home, seq, batch in batches:
             log = self._logs[home]
-            if value is None or seq <= log.seq:
+            if seq <= log.seq:
                 continue
-            if seq != log.seq + 1:
+            unreadable = batch.count and shared.lacks_a_rename(batch)
+            if seq != log.seq + 1 or unreadable:
                 self._replay(parts)
                 store.drop_homes({home})
-            batch, wanted = decode_batch(value), not log.whole or seq != log.seq + 1
+                log.miss_a_batch()
+            wanted = not log.whole or batch.kind == "change"
             log.append(seq, batch.kind, batch.count, batch.removes, now_ms)
-            if batch.count and (wanted or batch.kind == "change"):
-                parts.append(self.connection.shared.users(batch))
+            if batch.count and wanted and not unreadable:
+                parts.append(shared.users(batch))
                 if self.remaining:  # another worker has been here, so we know less than it did
                     store.serving.stop_serving([home])
         self._replay(parts)

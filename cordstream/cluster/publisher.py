@@ -11,17 +11,19 @@ from itertools import chain
 import msgspec
 import numpy as np
 
-from cordstream.cluster import changelog
-from cordstream.cluster.changelog import LogBatch, split
-from cordstream.cluster.connection import Connection
+from cordstream.cluster import bookmarks
+from cordstream.cluster.bookmarks import Bookmark, Note
+from cordstream.cluster.changelog import split
+from cordstream.cluster.group import GroupMember
 from cordstream.model.catalogue import KEPT_MODELS, Decision
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline, Step
 from cordstream.records.record import is_profile
 from cordstream.records.users import Users
 from cordstream.schema.memberships import Memberships
-from cordstream.transports.kafka.interface import Offsets, Outgoing, Producer
+from cordstream.transports.kafka.interface import Offsets, Outgoing
 from cordstream.views.segments import describe_catalogue
+from cordstream.wire.batches import LogBatch
 from cordstream.wire.memberships import encode_memberships
 
 _WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000
@@ -31,17 +33,13 @@ class Publisher:
     """Good for one assignment. `offsets` are the committed ones."""
 
     def __init__(
-        self,
-        pipeline: Pipeline,
-        connection: Connection,
-        producer: Producer,
-        token: object,
-        offsets: Offsets,
+        self, pipeline: Pipeline, member: GroupMember, token: object, offsets: Offsets, read_ms: int
     ) -> None:
-        self._pipeline, self._store, self._connection = pipeline, pipeline.store, connection
-        self._producer, self._token, self.offsets = producer, token, offsets
-        self._names = connection.names
+        self._pipeline, self._store, self._connection = pipeline, pipeline.store, member.connection
+        self._producer, self._token, self.offsets = member.producer, token, offsets
+        self._names, self.read_ms = member.connection.names, read_ms
         self._log_ends: Offsets = {}
+        self._bookmarked: object = None
 
     def note_log_ends(self, homes: Iterable[int]) -> None:
         """Let a restart skip what this worker wrote itself.
@@ -58,10 +56,7 @@ class Publisher:
             messages += self._decision(step.decision)
         if step.users:
             for home, users in split(step.users.anonymous(), layout.homes):
-                made = changelog.batches(
-                    "change", users, layout, self._connection.shared.layout_name
-                )
-                logged += [(home, batch) for batch in made]
+                logged += [(home, batch) for batch in self._connection.batches("change", users)]
         named = None  # a copied erasure has no id, and was withdrawn long ago
         if step.users and self._store.model:
             named = step.users.where(step.users.ids.sizes > 0)
@@ -78,20 +73,41 @@ class Publisher:
     ) -> None:
         logs, offsets = self._store.progress.logs, offsets or self.offsets
         seqs = {home: logs[home].seq for home, _ in logged}
-        self._producer.begin(offsets, self._store.progress.kafka["changelog"], self._token)
-        for home, batch in logged:
-            seqs[home] += 1
-            key, value = b"%d" % seqs[home], msgspec.msgpack.encode(batch)
-            self._producer.send(Outgoing(self._names.changelog, [key], [value], home))
-        for outgoing in messages:
-            self._producer.send(outgoing)
-        self._producer.finish()
+        notes = bookmarks.notes(
+            self._connection, self._store.progress.kafka["changelog"], self.read_ms
+        )
+        texts = {topic: msgspec.json.encode(note).decode() for topic, note in notes.items()}
+        written = [*seqs] or [*logs][: (offsets, notes) != self._bookmarked]
+        with self._pipeline.pace.timing():
+            self._producer.begin(offsets, texts, self._token)
+            for home, batch in logged:
+                seqs[home] += 1
+                key, value = b"%d" % seqs[home], msgspec.msgpack.encode(batch)
+                self._producer.send(Outgoing(self._names.changelog, [key], [value], home))
+            for outgoing in chain(messages, self._bookmarks(offsets, notes, written)):
+                self._producer.send(outgoing)
+            self._producer.finish()
+        self._bookmarked = offsets, notes
         self.offsets, now_ms = offsets, self._pipeline.clock.now_ms()
         for (_, home), end in self._log_ends.items():
             logs[home].read_from(end)
         for home, batch in logged:
             log = logs[home]
             log.append(log.seq + 1, batch.kind, batch.count, batch.removes, now_ms)
+
+    def _bookmarks(
+        self, offsets: Offsets, notes: dict[str, Note], homes: Iterable[int]
+    ) -> Iterator[Outgoing]:
+        marks = [(at, Bookmark(offset, notes[at[0]])) for at, offset in offsets.items()]
+        if not self._store.progress.logs:  # there are more workers than homes
+            yield self._connection.control.put(f"bookmarks/{self._store.progress.worker}", marks)
+        value = msgspec.msgpack.encode(marks)
+        for home in homes:
+            yield Outgoing(self._names.changelog, [bookmarks.KEY], [value], home)
+
+    def withdraw(self, users: Users) -> None:
+        """Write tombstones for users who have no profile."""
+        self.transact(self._memberships(users), [])
 
     def _memberships(self, users: Users) -> Iterator[Outgoing]:
         version, format = self._store.catalogue.version, self._connection.settings.format
@@ -124,21 +140,18 @@ class Publisher:
 
     def copy(self, home: int) -> Job:
         """Log all of a home's records, between other steps, and withdraw what came before."""
-        store, log = self._store, self._store.progress.logs[home]
+        store, log, pace = self._store, self._store.progress.logs[home], self._pipeline.pace
         self._log(home, [LogBatch("copy start")])
         shards = store.addresses.shards_of([home])
         cursor, end = store.addresses.start(shards[0]), store.addresses.start(shards[-1] + 1)
         while cursor < end:
             yield
-            users, cursor = store.read_on(cursor, end, _COPIED_AT_ONCE)
-            made = changelog.batches(
-                "copy", users, store.layout, self._connection.shared.layout_name
-            )
-            self._log(home, list(made))
+            users, cursor = store.read_on(cursor, end, min(_COPIED_AT_ONCE, pace.rows))
+            self._log(home, self._connection.batches("copy", users))
         self._log(home, [LogBatch("copy end")])
         while log.first < log.copy_start:
             yield
-            last = min(log.first + _WITHDRAWALS_AT_ONCE, log.copy_start)
+            last = min(log.first + min(_WITHDRAWALS_AT_ONCE, pace.rows), log.copy_start)
             keys = [b"%d" % seq for seq in range(log.first, last)]
             self.transact([Outgoing(self._names.changelog, keys, [None] * len(keys), home)], [])
             with store.transaction():

@@ -25,8 +25,9 @@ class Replica:
 
     @property
     def standing(self) -> Standing:
-        lag = self._connector.lag_behind(self._follower.positions if self._follower else {})
-        return Standing("replica", self._connector.kafka, self._waiting_for, lag)
+        positions = self._follower.positions if self._follower else {}
+        lag = self._connector.lag_behind(positions)
+        return Standing("replica", self._connector.kafka, self._waiting_for, lag, positions)
 
     def poll(self, timeout_s: float, execute: Execute) -> Polled:
         store = self._store

@@ -4,6 +4,7 @@ It waits for the last owners' transactions to end, and reads the homes' changelo
 """
 
 from cordstream.cluster.assignment import Assignment
+from cordstream.cluster.bookmarks import Starts
 from cordstream.cluster.follower import Follower
 from cordstream.cluster.group import GroupMember
 from cordstream.cluster.publisher import Publisher
@@ -25,8 +26,13 @@ class Restoring:
             for topic, home in partitions
             if topic == member.connection.names.homes and home < store.layout.homes
         )
+        member.connection.verify()
         self._token = member.consumer.group_token()
-        self._starts = member.start_offsets(partitions, reattach)
+        self._bookmarks = starts = Starts(
+            member.connection, store, reattach, context.pipeline.clock.now_ms()
+        )
+        committed = member.consumer.committed(partitions) if partitions else {}
+        self._starts, self._read_ms = starts.find(partitions, committed), starts.read_ms
         self._give_up({*store.serving.served, *store.progress.logs} - set(self._homes))
         self._held_before = self._last_batches()
         self.follower = Follower(context.pipeline, member.connection, self._homes)
@@ -43,19 +49,25 @@ class Restoring:
         store, connection = self._store, self.member.connection
         progress = store.progress
         if not self._reattach and not all(log.whole for log in progress.logs.values()):
-            raise RefusedError(f"{connection.names.changelog} has lost records. {REATTACH}")
+            raise RefusedError(
+                f"{connection.names.changelog} has lost records, or holds some of a renamed topic "
+                f"whose `was` this config lacks. {REATTACH}"
+            )
         connection.control.catch_up()
         connection.shared.follow()
         with store.transaction():
             if self._reattach:
                 progress.accept_lost_batches()
             store.serving.serve(self._homes)
-            if progress.unlogged or self._held_before != self._last_batches():
-                store.start_sweep(everyone=progress.unlogged)
+            if self._held_before != self._last_batches():
+                store.start_sweep()
+            if progress.unlogged:  # the changelog may hold users who have expired since
+                progress.demand_copies()
         publisher = Publisher(
-            self._context.pipeline, connection, self.member.producer, self._token, self._starts
+            self._context.pipeline, self.member, self._token, self._starts, self._read_ms
         )
-        self.member.consumer.read_from(self._starts)
+        if inherited := self._bookmarks.inherited(self._homes):
+            publisher.transact(inherited, [])
         return Assignment(self._context, self.member, self._homes, publisher)
 
     def _last_batches(self) -> dict[int, int]:

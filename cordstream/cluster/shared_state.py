@@ -1,6 +1,7 @@
 """Copying what the group shares on the control topic into this node's state."""
 
-from cordstream.cluster.changelog import LogBatch, layout_name
+from cordstream.cluster.agreement import OutdatedError
+from cordstream.cluster.changelog import layout_name
 from cordstream.cluster.control import Control
 from cordstream.model.catalogue import Catalogue, Decision
 from cordstream.model.census import Census
@@ -14,6 +15,7 @@ from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
 from cordstream.transports.kafka.interface import RefusedError
 from cordstream.transports.kafka.topics import REATTACH
+from cordstream.wire.batches import LogBatch
 
 
 class SharedState:
@@ -26,12 +28,14 @@ class SharedState:
         """Apply what is new on the control topic, and return its names."""
         self._control.poll()
         changed = list(self._control.take_changed())
+        if any(name.startswith("topics/") for name in changed):
+            self._require_the_groups_topics()
         if "catalogue" in changed:
             self._follow_catalogue()
         for name in (name for name in changed if name.startswith("members/")):
             told = self._control.get(name, tuple[str, Census])
             if told:
-                census = carry_census(self._change(self._layout(told[0]).schema), told[1])
+                census = carry_census(self.change(self.layout(told[0])), told[1])
                 with self._store.transaction():
                     self._store.put_blob(name.replace("members", "peer"), census)
         return changed
@@ -55,18 +59,41 @@ class SharedState:
             store.decide(Decision(catalogue))
 
     def _change(self, old: Schema) -> TopicChange:
-        return TopicChange(old, self._store.schema, self._renames)
+        return self._store.topics.change_from(old, self._renames)
+
+    def change(self, theirs: Layout) -> TopicChange:
+        if theirs.version == 1:
+            return self._change(theirs.schema)
+        return self._store.topics.change_since(theirs.edition)
+
+    def lacks_a_rename(self, batch: LogBatch) -> bool:
+        """Format 1 kept no history, so only this node's `was` can explain a rename in its time."""
+        theirs = self.layout(batch.layout)
+        return theirs.version == 1 and self.change(theirs).likely_rename() is not None
 
     def users(self, batch: LogBatch) -> Users:
         """A batch's users in this state's layout, which may differ from their writer's."""
-        theirs = self._layout(batch.layout)
+        theirs, ours = self.layout(batch.layout), self._store.layout
         users = theirs.unpack([batch.records], [batch.ids])
-        return Users(upgrade(users.records, theirs, self._store.layout, self._renames), users.ids)
+        if batch.layout == self.layout_name:
+            return users
+        return Users(upgrade(users.records, theirs, ours, self.change(theirs)), users.ids)
 
-    def _layout(self, name: str) -> Layout:
+    def layout(self, name: str) -> Layout:
+        """Raises `OutdatedError` if its records hold anything that this state's cannot."""
         if name not in self._layouts:
-            self._control.catch_up()
+            self.catch_up()
             if (theirs := self._control.get(name, Layout)) is None:
                 raise RefusedError(f"the control topic has lost {name}. {REATTACH}")
+            if theirs.counters and not self._store.layout.counters:
+                raise OutdatedError("the group has begun to count clicks")
             self._layouts[name] = theirs
         return self._layouts[name]
+
+    def catch_up(self) -> None:
+        self._control.catch_up()
+        self._require_the_groups_topics()
+
+    def _require_the_groups_topics(self) -> None:
+        if self._control.topics() not in (None, self._store.topics):
+            raise OutdatedError("the group's topics have changed")

@@ -1,8 +1,8 @@
 """The role of a member of the consumer group, which owns the homes that the group gives it.
 
-A worker is always in one of four phases:
+A worker is always in one of these phases, of which the second is rare:
 
-    Offline -> Joining -> Restoring -> Assignment
+    Offline -> HandingOver -> Joining -> Restoring -> Assignment
 
 A rebalance takes it back to Joining, and a failure of Kafka back to Offline.
 """
@@ -12,8 +12,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from cordstream.cluster.assignment import Assignment
+from cordstream.cluster.connection import Connection
 from cordstream.cluster.connector import Connector
 from cordstream.cluster.group import GroupMember
+from cordstream.cluster.handing_over import HandingOver
 from cordstream.cluster.restoring import Restoring
 from cordstream.commands.definitions import Command
 from cordstream.logs import log
@@ -24,7 +26,6 @@ from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import RequestError
 from cordstream.transports.kafka.interface import Clients, KafkaError, Offsets, heartbeat_ms
 
-_POLL_RECORDS = 30_000
 _READ_BACK_S = 2  # how long an HTTP write waits to be consumed
 _READY_S = 30  # how long a command waits for an assignment
 
@@ -42,7 +43,7 @@ class Joining:
     waiting_for = "the consumer group"
 
 
-Phase = Offline | Joining | Restoring | Assignment
+Phase = Offline | HandingOver | Joining | Restoring | Assignment
 
 
 class Worker:
@@ -59,7 +60,15 @@ class Worker:
     @property
     def standing(self) -> Standing:
         lag = self._connector.lag_behind(self._phase.positions)
-        return Standing("worker", self._connector.kafka, self._phase.waiting_for, lag)
+        republishing = isinstance(self._phase, Assignment) and self._phase.republishing
+        return Standing(
+            "worker",
+            self._connector.kafka,
+            self._phase.waiting_for,
+            lag,
+            self._phase.positions,
+            republishing,
+        )
 
     @property
     def commit(self) -> Commit | None:
@@ -71,11 +80,22 @@ class Worker:
 
     def poll(self, timeout_s: float, execute: Execute) -> Polled:
         if isinstance(self._phase, Offline) and (made := self._connector.connect(self._reattach)):
-            self._enter(Joining(GroupMember(made, self._store)))
-        phase = self._phase
-        polled = Polled() if isinstance(phase, Offline) else self._poll(phase, timeout_s, execute)
+            self._join(made)
+        phase, polled = self._phase, Polled()
+        if isinstance(phase, HandingOver):
+            polled = Polled(waited=True)
+            if phase.step():
+                self._join(phase.connection)
+        elif not isinstance(phase, Offline):
+            polled = self._poll(phase, timeout_s, execute)
         self._renew_lease()
         return polled
+
+    def _join(self, connection: Connection) -> None:
+        if self._store.progress.orphaned:
+            self._enter(HandingOver(self._context.pipeline, connection))
+        else:
+            self._enter(Joining(GroupMember(connection, self._store.progress.worker)))
 
     def _poll(
         self, phase: Joining | Restoring | Assignment, timeout_s: float, execute: Execute
@@ -83,7 +103,7 @@ class Worker:
         member = phase.member
         changed = self._connector.check(member.connection)
         records = member.consumer.poll(
-            _POLL_RECORDS, 0 if isinstance(phase, Restoring) else timeout_s
+            self._context.pipeline.pace.rows, 0 if isinstance(phase, Restoring) else timeout_s
         )
         if rebalance := member.consumer.take_rebalance():
             self._enter(Joining(member))  # what was polled is not committed, so it is read again
@@ -105,8 +125,8 @@ class Worker:
 
     def _begin(self, assignment: Assignment, execute: Execute) -> None:
         self._enter(assignment)
-        self._reattach = False
         assignment.begin(execute)
+        self._reattach = False
         users = self._store.users + self._store.unfolded()
         log.info("consuming", homes=assignment.homes, leader=assignment.leads, users=users)
 

@@ -39,7 +39,7 @@ class NotRunningError(RequestError):
         super().__init__(503, f"no daemon is running on {folder}; start one with `cordstream run`")
 
 
-class _Address(msgspec.Struct):
+class Address(msgspec.Struct):
     port: int
     key: bytes
     typed_commands: bool = False  # the first version spoke another language
@@ -48,8 +48,8 @@ class _Address(msgspec.Struct):
 class CommandClient:
     """Safe on any thread. Connections are kept for the next command."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, address: Address | None = None) -> None:
+        self._folder, self._address = folder, address
         self._idle: list[Connection[Any, Any]] = []
 
     def __call__(self, command: Command) -> Any:
@@ -67,7 +67,9 @@ class CommandClient:
 
     def _connect(self) -> "Connection[Any, Any]":
         try:
-            address = msgspec.json.decode((self._folder / _FILE_NAME).read_bytes(), type=_Address)
+            address = self._address or msgspec.json.decode(
+                (self._folder / _FILE_NAME).read_bytes(), type=Address
+            )
             connection = Client(("127.0.0.1", address.port), authkey=address.key)
         except (OSError, EOFError, AuthenticationError, msgspec.DecodeError):
             raise NotRunningError(self._folder) from None
@@ -82,13 +84,13 @@ class CommandServer:
     def __init__(self, folder: Path, answer: Callable[[Command], object]) -> None:
         self._answer, self._key, self._path = answer, token_bytes(32), folder / _FILE_NAME
         self._listener = Listener(("127.0.0.1", 0), backlog=128)
-        self._path.touch(0o600)
-        self._path.write_bytes(
-            msgspec.json.encode(
-                _Address(int(self._listener.address[1]), self._key, typed_commands=True)
-            )
-        )
+        self.address = Address(int(self._listener.address[1]), self._key, typed_commands=True)
         threading.Thread(target=self._accept, name="commands", daemon=True).start()
+
+    def advertise(self) -> None:
+        """Let the command line find this daemon."""
+        self._path.touch(0o600)
+        self._path.write_bytes(msgspec.json.encode(self.address))
 
     def _accept(self) -> None:
         with suppress(OSError):

@@ -76,6 +76,12 @@ class GetHealth(Query):
     answer, http = Health, Http("GET /v1/health", "read")
 
 
+class CheckLoop(Query):
+    """Says so if the node's loop has stopped turning. It asks nothing of Kafka."""
+
+    answer = str | None
+
+
 class RenderMetrics(Query):
     answer = bytes
 

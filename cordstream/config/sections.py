@@ -15,6 +15,8 @@ from cordstream.schema.units import Duration, Secret
 
 KafkaName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
+ClientOptions = dict[str, str | int | float | bool]
+
 
 class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
     """A table in `schema.topics`: a topic that differs from the rest."""
@@ -151,16 +153,26 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     tls_certificate: Annotated[str | None, Meta(description="PEM client certificate.")] = None
     tls_key: Annotated[str | None, Meta(description="PEM client key.")] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None,
         Meta(description="Turns SASL on."),
     ] = None
-    sasl_username: Annotated[str | None, Meta(description="For SASL.")] = None
-    sasl_password: Annotated[Secret | None, Meta(description="For SASL.")] = None
+    sasl_username: Annotated[str | None, Meta(description="Or an OAuth client's id.")] = None
+    sasl_password: Annotated[Secret | None, Meta(description="Or that client's secret.")] = None
+    sasl_token_url: Annotated[str | None, Meta(description="For OAUTHBEARER.")] = None
+    sasl_scope: Annotated[str | None, Meta(description="To ask for with the token.")] = None
+    librdkafka: Annotated[
+        ClientOptions, Meta(description="Further settings for that client, in its own spelling.")
+    ] = {}
+    kafka_python: Annotated[
+        ClientOptions, Meta(description="The same for kafka-python, which always manages topics.")
+    ] = {}
 
     def __post_init__(self) -> None:
         sasl = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
         if any(sasl) and not all(sasl):
             raise InputError("sasl_mechanism, sasl_username and sasl_password go together")
+        if (self.sasl_mechanism == "OAUTHBEARER") != bool(self.sasl_token_url):
+            raise InputError("OAUTHBEARER and sasl_token_url go together")
         if not self.tls and (self.tls_ca or self.tls_certificate or self.tls_key):
             raise InputError("tls_ca, tls_certificate and tls_key need tls = true")
         if len({self.profiles, self.events, self.memberships}) < 3:
@@ -189,3 +201,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     log: LogSettings = field(default_factory=LogSettings)
     input: InputSettings = field(default_factory=InputSettings)
     events: EventSettings | None = None
+
+    @property
+    def pseudonym_key(self) -> Secret | None:
+        """The key that stored user ids may have been hashed with."""
+        return self.events.key if self.events and self.events.pseudonymise is not False else None

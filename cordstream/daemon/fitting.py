@@ -48,7 +48,7 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
         pipeline, blank = Pipeline(store, config, Clock(), Metrics()), is_blank(store)
         with store.without_wal() if blank else nullcontext(), store.transaction():
             if blank and not store.model:  # after a fit that failed, the secret is another file's
-                reshape(store, replace(store.layout, secret=layout.secret), {})
+                reshape(store, replace(store.layout, secret=layout.secret))
             _expire(pipeline)
             cost = _load(pipeline, chain([first], batches), source.counts_clicks, progress)
         if store.removals:
@@ -76,7 +76,7 @@ def _load(
     with Load(store) as load:
         load.add(batches, pipeline.clock.now_ms())
         progress("Summarising", None)
-        snapshot = load.summarise(lambda users: pipeline.admit(users)[0])
+        snapshot = load.summarise(lambda users: pipeline.gate.admit(users, store.find)[0])
         progress("Refining", None)
         model = _refine(pipeline, snapshot, of_clicks)
         for shard in load.write(model):

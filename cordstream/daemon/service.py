@@ -24,7 +24,7 @@ from cordstream.node.opening import require_schema
 from cordstream.node.role import RoleFactory
 from cordstream.node.standalone import Standalone
 from cordstream.schema.errors import InputError
-from cordstream.store.database import DiskError, locked
+from cordstream.store.database import DiskError, exists, explained, locked
 from cordstream.store.wal import WalCopier
 from cordstream.web.supervisor import Supervisor
 
@@ -69,17 +69,22 @@ class Service:
             web = Supervisor(self._folder, self._config)
             stack.enter_context(locked(self._folder))
             web.claim_port()
-            node: Node | None = stack.enter_context(closing(self._open_node()))
-            assert node
-            frontend = Frontend(self._folder, node.store.schema, self._monitor)
-            stack.enter_context(closing(CommandServer(self._folder, partial(dispatch, frontend))))
+            frontend = Frontend(self._folder, self._monitor)
+            commands = CommandServer(self._folder, partial(dispatch, frontend))
+            stack.enter_context(closing(commands))
+            if node := self._try_to_open(commands):
+                stack.enter_context(closing(node))
             stack.enter_context(closing(web))
-            self._start_threads(web, frontend, on_ready)
-            while node and not self._work_until_stopped(node, frontend, web):
-                node = self._reopen()
+            self._start_threads(web, commands, frontend, on_ready)
+            while (node := node or self._reopen(commands, web)) is not None:
+                if self._work_until_stopped(node, frontend, web):
+                    break
+                node = None
             log.info("stopping")
 
-    def _start_threads(self, web: Supervisor, frontend: Frontend, on_ready: OnReady | None) -> None:
+    def _start_threads(
+        self, web: Supervisor, commands: CommandServer, frontend: Frontend, on_ready: OnReady | None
+    ) -> None:
         def start(target: Callable[..., object], *arguments: object) -> None:
             threading.Thread(target=target, args=arguments, daemon=True).start()
 
@@ -89,7 +94,7 @@ class Service:
             if on_ready:
                 on_ready(web.url, frontend)
 
-        start(web.keep_running, self._monitor.metrics.faults.labels("http").inc)
+        start(web.keep_running, commands.address, self._monitor.metrics.faults.labels("http").inc)
         if sys.platform == "linux":  # where this lowers only this thread and those it starts
             os.nice(10)  # lookups come first; the supervisor's children keep their priority
         start(frontend.sample_until, self.stopping.wait)
@@ -112,14 +117,23 @@ class Service:
             node.maintenance.finish()
         return True
 
-    def _reopen(self) -> Node | None:
+    def _try_to_open(self, commands: CommandServer) -> Node | None:
+        """None if the disk fails. A stored state answers lookups all the same."""
+        try:
+            with explained(self._folder):
+                commands.advertise()
+            return self._open_node()
+        except DiskError as error:
+            if not exists(self._folder):
+                raise
+            self._note_disk_fault(error)
+            return None
+
+    def _reopen(self, commands: CommandServer, web: Supervisor) -> Node | None:
         """Start again from what was committed, once the disk allows. None if stopped before."""
         while not self.stopping.wait(_DISK_RETRY_S):
-            try:
-                node = self._open_node()
-            except DiskError as error:
-                self._note_disk_fault(error)
-            else:
+            web.raise_if_failed()
+            if node := self._try_to_open(commands):
                 log.info("the disk works again")
                 return node
         return None

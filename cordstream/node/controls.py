@@ -12,6 +12,9 @@ from cordstream.node.maintenance.schedule import Maintenance
 from cordstream.node.pipeline import Pipeline
 from cordstream.node.refiner import Refiner
 from cordstream.node.role import Leadership, Role
+from cordstream.profiles.pseudonyms import PSEUDONYM_CHARS
+from cordstream.records.record import is_absent
+from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.errors import RequestError
 from cordstream.store.writer import Writer
 
@@ -40,6 +43,16 @@ class Controls:
             return (yield from run(leadership))
         finally:
             self.deciding = False
+
+    def refuse_blind_erasures(self, batch: ProfileBatch) -> None:
+        """Without its key, a state of pseudonyms cannot tell whom a real id stands for."""
+        events = self.pipeline.config.events
+        if self.store.progress.pseudonyms and not (events and events.key):
+            ids = batch.ids[(batch.kinds != PROFILE) & (batch.ids.sizes != PSEUDONYM_CHARS)]
+            if is_absent(self.store.find(self.store.layout.identities(ids))).any():
+                raise RequestError(
+                    409, "this state's ids are hashed; put events.key back to erase a real one"
+                )
 
     def model(self, version: int | None = None) -> Model:
         """A kept model, by default the one in use."""

@@ -17,7 +17,7 @@ from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.schema.status import HealthSample, Status
 from cordstream.schema.topics import Schema
-from cordstream.wire.profiles import ProfileDecoder
+from cordstream.wire.profiles import Decoders, ProfileDecoder
 
 _ASK_LAG_S, _TAKE_UP_S = 1.5, 15
 _STUCK_S = 120  # longer than any wait for Kafka within one step
@@ -30,8 +30,8 @@ class Queued(NamedTuple):
 
 
 class Frontend:
-    def __init__(self, folder: Path, schema: Schema, monitor: Monitor) -> None:
-        self._folder, self.monitor, self.decoder = folder, monitor, ProfileDecoder(schema)
+    def __init__(self, folder: Path, monitor: Monitor) -> None:
+        self._folder, self.monitor, self._decoders = folder, monitor, Decoders()
         self._queue: deque[Queued] = deque()
         self._arrived = threading.Event()
         self._lag_threads = ThreadPoolExecutor(2, "lag")
@@ -51,10 +51,23 @@ class Frontend:
                 raise RequestError(429, "the daemon is too busy, or Kafka is too slow") from None
             return result.result()
 
-    def submit(self, batch: ProfileBatch) -> None:
-        """Returns once the batch is durable."""
+    @property
+    def decoder(self) -> ProfileDecoder:
+        if (topics := self.monitor.report.topics) is None:
+            raise RequestError(503, self.monitor.report.disk_fault or "the daemon is starting")
+        return self._decoders.of(topics)
+
+    def submit(self, batch: ProfileBatch, schema: Schema) -> None:
+        """Returns once the batch, which was decoded under this schema, is durable."""
+
+        def job(node: Controls) -> Job:
+            if schema != node.store.schema:
+                raise RequestError(503, "the topics have just changed; try again")
+            node.refuse_blind_erasures(batch)
+            yield from node.role.submit(batch)
+
         if len(batch):
-            self.on_loop(lambda node: node.role.submit(batch))
+            self.on_loop(job)
 
     def take_queued(self, wait_s: float) -> Iterator[Queued]:
         """For the loop's thread.
@@ -68,9 +81,13 @@ class Frontend:
             if (queued := self._queue.popleft()).result.set_running_or_notify_cancel():
                 yield queued
 
+    def stuck(self) -> str | None:
+        silent_s = self.monitor.silent_s()
+        return f"its loop, stuck for {silent_s:.0f} s" if silent_s > _STUCK_S else None
+
     def status(self) -> Status:
         """The lag is asked of the brokers each time, so a backlog of 0 is never out of date."""
-        status, ask_lag, disk_fault = self.monitor.report
+        status, ask_lag, _, disk_fault = self.monitor.report
         try:
             if status.kafka == "up":
                 status = replace(status, lag=self._lag_threads.submit(ask_lag).result(_ASK_LAG_S))
@@ -78,10 +95,8 @@ class Frontend:
             status = replace(status, kafka="down")
             if status.role == "worker":
                 status = replace(status, ready=False, waiting_for="Kafka")
-        if (silent_s := self.monitor.clock.steady() - self.monitor.reported_at) > _STUCK_S:
-            status = replace(
-                status, ready=False, waiting_for=f"its loop, stuck for {silent_s:.0f} s"
-            )
+        if stuck := self.stuck():
+            status = replace(status, ready=False, waiting_for=stuck)
         if disk_fault:
             status = replace(status, ready=False, waiting_for=f"the disk: {disk_fault}")
         backlog = status.backlog + sum(records for *_, records in status.lag) + len(self._queue)

@@ -65,8 +65,9 @@ def _count_http(frontend: Frontend, command: commands.CountHttp) -> None:
 
 def _ingest(frontend: Frontend, command: commands.Ingest) -> Receipt:
     messages = split_messages(command.body, command.media_type)
-    batch, rejections = frontend.decoder.decode(messages, frontend.monitor.clock.now_ms())
-    frontend.submit(batch)
+    decoder = frontend.decoder
+    batch, rejections = decoder.decode(messages, frontend.monitor.clock.now_ms())
+    frontend.submit(batch, decoder.schema)
     frontend.monitor.rejected(("HTTP", reason) for _, reason in rejections)
     return Receipt(len(batch), [Refusal(*rejection) for rejection in rejections])
 
@@ -74,10 +75,11 @@ def _ingest(frontend: Frontend, command: commands.Ingest) -> Receipt:
 def _erase(message: object, frontend: Frontend, command: Any) -> None:
     """Submit what a producer would send for this user: a tombstone, or a suppression."""
     value, now_ms = message and msgpack.encode(message), frontend.monitor.clock.now_ms()
-    batch, rejections = frontend.decoder.decode([value], now_ms, [command.user.encode()])  # type: ignore[list-item]
+    decoder = frontend.decoder
+    batch, rejections = decoder.decode([value], now_ms, [command.user.encode()])  # type: ignore[list-item]
     if rejections:
         raise RequestError(422, rejections[0].reason)
-    frontend.submit(batch)
+    frontend.submit(batch, decoder.schema)
 
 
 def _resume_expiry(node: Controls, _: commands.ResumeExpiry) -> Job:
@@ -135,6 +137,7 @@ def _rename_segment(node: Controls, command: commands.RenameSegment, leader: Lea
 
 HANDLERS: dict[type[Command], Callable[..., Any]] = {
     commands.GetStatus: lambda frontend, _: frontend.status(),
+    commands.CheckLoop: lambda frontend, _: frontend.stuck(),
     commands.GetHealth: _health,
     commands.RenderMetrics: _render_metrics,
     commands.CountHttp: _count_http,

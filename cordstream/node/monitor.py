@@ -1,12 +1,15 @@
 """What other threads may know of a node. It outlives a node that is reopened after a disk fault."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from cordstream.clock import Clock
 from cordstream.logs import Throttled
 from cordstream.metrics import Metrics
+from cordstream.records.topic_history import TopicHistory
 from cordstream.schema.status import Lag, Reject, Status
 
 _KEPT_REJECTS = 20
@@ -17,18 +20,32 @@ class Report(NamedTuple):
 
     status: Status
     lag: Callable[[], Lag]  # asks the brokers how far they are ahead of that step
+    topics: TopicHistory | None = None  # None until the state is open
     disk_fault: str | None = None  # while there is one, the node is closed
 
 
 class Monitor:
     def __init__(self, clock: Clock, metrics: Metrics) -> None:
         self.clock, self.metrics = clock, metrics
-        self.report, self.reported_at = Report(Status(), list), clock.steady()
+        self.report, self._alive_at = Report(Status(), list), clock.steady()
+        self._changes: Callable[[], int] = int
+        self._seen_changes = 0
         self.rejects: tuple[Reject, ...] = ()
         self._lock, self._warn = threading.Lock(), Throttled("message rejected")
 
+    def watch(self, changes: Callable[[], int]) -> None:
+        """A step may be long, as when it rewrites the state. It is alive while `changes` rises."""
+        self._changes = changes
+
+    def silent_s(self) -> float:
+        """For how long the loop has shown no sign of life."""
+        with suppress(sqlite3.ProgrammingError):  # the node is closed
+            if (changes := self._changes()) != self._seen_changes:
+                self._seen_changes, self._alive_at = changes, self.clock.steady()
+        return self.clock.steady() - self._alive_at
+
     def publish(self, report: Report) -> None:
-        self.report, self.reported_at = report, self.clock.steady()
+        self.report, self._alive_at = report, self.clock.steady()
 
     def rejected(self, reasons: Iterable[tuple[str, str]]) -> None:
         """Note where each unreadable message was, and why. Any thread may call this."""

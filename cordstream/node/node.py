@@ -50,6 +50,7 @@ class Node:
                 pipeline, self.role, self.maintenance, Refiner(pipeline, executor)
             )
             on_failure.pop_all()
+        monitor.watch(lambda: self.store.connection.total_changes)
         self._report()
 
     def execute(self, command: Command) -> Job:
@@ -87,14 +88,17 @@ class Node:
             status,
             role=standing.name,
             kafka=standing.kafka,
+            offsets=[(*at, offset) for at, offset in sorted(standing.positions.items())],
             leader=self.role.leads,
             ready=not standing.waiting_for,
             waiting_for=standing.waiting_for or status.waiting_for,
             refine_every_s=float(self.controls.pipeline.config.model.refine_every),
             publish_backlog=to_publish,
-            backlog=status.backlog + to_publish + bool(standing.waiting_for or store.unabsorbed),
+            backlog=status.backlog
+            + to_publish
+            + bool(standing.waiting_for or standing.republishing or store.unabsorbed),
         )
-        self._monitor.publish(Report(status, standing.lag))
+        self._monitor.publish(Report(status, standing.lag, store.topics))
 
     def close(self) -> None:
         self.jobs.abandon()

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from cordstream.config import Config
 from cordstream.logs import log
 from cordstream.profiles.settings import EventSettings
-from cordstream.records.upgrade import PER_TOPIC_COUNTER
+from cordstream.records.topic_history import TopicHistory
 from cordstream.records.users import Layout
 from cordstream.schema.errors import InputError
 from cordstream.store.database import closing_on_failure, exists
-from cordstream.store.reshaping import is_blank, open_writer, reshape
+from cordstream.store.reshaping import adopt_topics, is_blank, open_writer, reshape
 from cordstream.store.writer import Writer, new_layout
 
 
@@ -21,7 +21,29 @@ def renames(config: Config) -> dict[str, str]:
 
 
 def event_settings(config: Config, store: Writer) -> EventSettings:
-    return (config.events or EventSettings()).inheriting(store.progress.max_views)
+    settings = (config.events or EventSettings()).inheriting(store.progress.max_views)
+    return settings.following(store.topics.former_names)
+
+
+def configured_topics(config: Config, topics: TopicHistory, since: int) -> TopicHistory:
+    """That history, with one more edition if the config asks for a change.
+
+    `since` is the edition that this node's config last had. A config that is unchanged, or that
+    has a later edition, asks for nothing: the topics were changed on another node first.
+    """
+    wanted = config.schema.build() if config.schema else None
+    if wanted is None or topics.find(wanted) >= min(since, topics.number):
+        return topics
+    return topics.revised(wanted, renames(config))
+
+
+def use_topics(config: Config, store: Writer, topics: TopicHistory) -> None:
+    if topics.schema != store.schema:
+        log.info("the topics have changed; rewriting the state")
+    with store.transaction():
+        adopt_topics(store, topics, renames(config))
+        if config.schema and (edition := topics.find(config.schema.build())) >= 0:
+            store.progress.configure_edition(edition)
 
 
 def require_schema(folder: Path, config: Config) -> None:
@@ -40,12 +62,14 @@ def open_state(
         wanted = new_layout(config.schema.build())
     store = open_writer(folder, wanted, config.summary)
     with closing_on_failure(store.connection), store.transaction():
-        layout = _with_counters(
-            replace(store.layout, schema=(wanted or store.layout).schema), config
-        )
-        if layout != store.layout:
-            log.info("the topics or the counters have changed; rewriting the state")
-            reshape(store, layout, renames(config))
+        if wanted and is_blank(store) and not (store.model or store.progress.kafka):
+            use_topics(config, store, TopicHistory.begun(wanted.schema))
+        elif not (config.kafka and store.progress.kafka):  # else the group decides
+            topics = configured_topics(config, store.topics, store.progress.configured_edition)
+            if wanted and config.schema is None and wanted.schema != topics.schema:
+                topics = topics.revised(wanted.schema, {})
+            use_topics(config, store, topics)
+        reshape(store, _with_counters(store.layout, config))
         _keep_pseudonyms(store, config)
         expire_after, min_weight = config.users.expire_after, config.http.min_weight
         if store.model and min_weight != store.serving.min_weight:
@@ -70,16 +94,14 @@ def _keep_pseudonyms(store: Writer, config: Config) -> None:
 
 def _with_counters(layout: Layout, config: Config) -> Layout:
     """Counters are never dropped for want of an events topic, which may be an oversight."""
-    if config.kafka and config.kafka.events:
-        from cordstream.profiles.counter import EventCounter
-        from cordstream.records.clicks import counter_fields
-        from cordstream.wire.events import EventDecoder
+    if not (config.kafka and config.kafka.events):
+        return layout
+    from cordstream.profiles.counter import EventCounter
+    from cordstream.records.clicks import counter_fields
+    from cordstream.wire.events import EventDecoder
 
-        settings = config.events or EventSettings()
-        EventDecoder(settings, layout.schema)  # refuses settings that a stream cannot meet
-        return replace(layout, counters=counter_fields(EventCounter(settings, layout.schema)))
-    fields = [
-        (name, kind, (len(layout.schema),) if name == PER_TOPIC_COUNTER else shape)
-        for name, kind, shape in layout.counters
-    ]
-    return replace(layout, counters=tuple(fields))
+    settings = config.events or EventSettings()
+    schema = config.schema.build() if config.schema else layout.schema
+    EventDecoder(settings, schema)  # refuses settings that a stream cannot meet
+    counted = replace(layout, counters=counter_fields(EventCounter(settings, schema)))
+    return counted.with_topics(layout.schema, layout.edition)

@@ -10,7 +10,7 @@ from cordstream.node.monitor import Monitor
 from cordstream.node.pipeline import Commit, Pipeline
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.status import KafkaState, Lag, RoleName
-from cordstream.transports.kafka.interface import KafkaError
+from cordstream.transports.kafka.interface import KafkaError, Offsets
 
 Execute = Callable[[Command], Job]
 
@@ -28,6 +28,8 @@ class Standing(NamedTuple):
     kafka: KafkaState
     waiting_for: str | None  # why it is not ready
     lag: Callable[[], Lag]  # safe to call on any thread
+    positions: Offsets = {}  # noqa: RUF012 (it is never changed)
+    republishing: bool = False  # whether it is checking the memberships topic against the state
 
 
 class Leadership(Protocol):

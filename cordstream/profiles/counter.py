@@ -58,6 +58,15 @@ class EventCounter:
             counters[...] = flat
         return repeats
 
+    def summed(self, earlier: Array, later: Array) -> Array:
+        """Counters that hold the views of both. They remember the later ones' event ids."""
+        both = later.copy()
+        both["latest"], both["counts"] = np.maximum(earlier["latest"], later["latest"]), 0
+        for part in (earlier, later):
+            kept = 2.0 ** ((part["latest"] - both["latest"]) * self._rate)
+            both["counts"] += part["counts"] * kept[:, None]
+        return both
+
     def levels(self, counters: Array) -> Array:
         """uint8 [user, topic]. They hold as of `counters["latest"]`, the profile's `ts`."""
         return self.rule.cut(counters["counts"])[0]

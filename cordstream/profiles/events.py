@@ -1,9 +1,10 @@
 """From the fields of raw events to page views: who, when, which topic, and how much."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -24,14 +25,15 @@ from cordstream.schema.topics import Schema
 NO_TOPIC = "with no topic in the schema"
 
 _UNMAPPED, _DROPPED = -1, -2
+ERASURE = -3
 
 
 @dataclass(frozen=True, slots=True)
 class Events:
-    """Page views that count, in arrival order."""
+    """Page views that count, and any erasures among them, in arrival order."""
 
     users: Texts
-    topics: Array  # int32: places in the schema
+    topics: Array  # int32: places in the schema, or ERASURE
     ts: Array  # int64 ms
     weights: Array  # float32: 1, plus what the dwell time adds
     marks: Array  # uint32: a hash of the event's id, or 0 without one
@@ -42,6 +44,16 @@ class Events:
 
     def __getitem__(self, chosen: Array | slice) -> "Events":
         return Events(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @classmethod
+    def erasures(cls, users: Texts, ts: Array, places: Array) -> Self:
+        topics, zeros = np.full(len(users), ERASURE, np.int32), np.zeros(len(users), np.uint32)
+        return cls(users, topics, ts, zeros.astype(np.float32), zeros, places)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Events"]) -> Self:
+        users, *others = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(Texts.concatenate(users), *map(np.concatenate, others))
 
 
 class EventReader:
@@ -57,14 +69,15 @@ class EventReader:
         self.fields = fields
         self.names = fields.names() + (["method", "status"] if settings.preset == "log" else [])
         self.skipped: Counter[str] = Counter()
+        self.unknown_labels = 0  # it rises when one is first met
         self._settings = settings
         self._rules = pages.Rules(settings.rules)
         self._robots = pages.Robots()
         self._topic_of: Callable[[str], int] = lambda label: _UNMAPPED
 
-    def use(self, schema: Schema) -> None:
-        """Name the topics. Until then only `labels` is of use."""
-        known = Names(schema.names)
+    def use(self, schema: Schema, renamed: Mapping[str, str] = {}) -> None:
+        """Name the topics, and any former names of theirs. Until then only `labels` is of use."""
+        known, former = Names(schema.names), Names([*renamed])
         for topic in self._rules.topics:
             if topic and known.find(topic) is None:
                 hint = suggest(topic, schema.names)
@@ -75,6 +88,9 @@ class EventReader:
             place = known.find(label)
             if place is None and (value := number(fold(label))) is not None:
                 place = known.find(f"{value:.15g}")
+            if place is None and (old := former.find(label)) is not None:
+                place = known.find(renamed[former.names[old]])
+            self.unknown_labels += place is None
             return _UNMAPPED if place is None else place
 
         self._topic_of = topic_of

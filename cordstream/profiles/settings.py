@@ -1,5 +1,6 @@
 """The config sections that say how files and click events become profiles."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -150,6 +151,14 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
     def inheriting(self, max_views: int | None) -> "EventSettings":
         """With a state's `max_views`, unless these settings have their own."""
         return replace(self, max_views=max_views) if self.max_views is None else self
+
+    def following(self, former_names: Mapping[str, str | None]) -> "EventSettings":
+        """For a schema in which topics that these settings name were renamed, or else removed."""
+        rules = {url: former_names.get(topic, topic) or "" for url, topic in self.rules.items()}
+        edges = self.edges
+        if isinstance(edges, dict):
+            edges = {now: own for old, own in edges.items() if (now := former_names.get(old, old))}
+        return replace(self, rules=rules, edges=edges)
 
     def visit_keys(self) -> list[str]:
         """The keys that are set and that need all the views at once."""

@@ -1,6 +1,5 @@
-"""User ids in bulk: numbered, fingerprinted, indexed and pseudonymised."""
+"""User ids in bulk: numbered, fingerprinted and indexed."""
 
-import hashlib
 import secrets
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from cordstream.compiled import Array, inline, kernel
 from cordstream.compiled.ops import copy_bytes
 from cordstream.schema.texts import Texts
-from cordstream.schema.units import Secret
 
 _GROUP = 128  # ids whose cache misses overlap
 _LOW = 2**32 - 1
@@ -26,17 +24,6 @@ def numbered(numbers: Array) -> Texts:
     _spell(numbers, width, data, sizes)
     data.flags.writeable = False
     return Texts(data, np.arange(1, len(numbers) + 1) * width - sizes, sizes)
-
-
-def pseudonyms(ids: Texts, key: Secret) -> Texts:
-    """96 bits of keyed BLAKE2b, in hex. Without the key, trying every address finds nothing."""
-    secret = hashlib.blake2b(key.reveal().encode()).digest()
-    keyed = hashlib.blake2b(key=secret, digest_size=12)
-    digests = []
-    for text in ids.tolist():
-        (one := keyed.copy()).update(text)
-        digests.append(one.hexdigest())
-    return Texts.from_packed("".join(digests).encode(), np.full(len(ids), 24))
 
 
 def fingerprints(texts: Texts, seed: int = 0) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from cordstream.compiled import Array
 from cordstream.records.keys import IDENTITY
-from cordstream.schema.batch import PROFILE
+from cordstream.schema.batch import ERASE, PROFILE
 from cordstream.schema.memberships import MEMBERSHIP
 
 VERSION = 2
@@ -19,13 +19,14 @@ FIELDS: dict[str, DTypeLike] = {
     "key": IDENTITY["key"],
     "check": IDENTITY["check"],
     "ts": np.dtype("<i8"),  # when the profile held, in milliseconds
-    "lead": np.dtype("<u4"),  # how far `ts` was ahead of the message's own time, in milliseconds
+    "lead": np.dtype("<u4"),  # how far `floor` was ahead of the clock at that erasure
     "received": np.dtype("<u4"),  # in seconds, rounded up
     "entry": np.dtype("<i4"),  # the summary's handle; it means nothing in the journal
     "id_size": np.dtype("<u2"),
     "kind": np.dtype("u1"),
     "published": MEMBERSHIP,
     "scaled_from": np.dtype("<u2"),  # the views that the levels were scaled down from, or 0
+    "floor": np.dtype("<i8"),  # input dated before this was erased; 0 if the user never was
 }
 
 # Layouts of version 1 did not list their fields.
@@ -36,9 +37,9 @@ FIELDS_OF_VERSION_1 = tuple(FIELDS)[:9]
 #   PROFILE                  The user has a profile. Only such a record keeps an id and levels.
 #   ERASE, SUPPRESS, ALLOW   An erasure. It stays stored, so that older input cannot undo it.
 #   ABSENT                   Nothing is known of the user. A lookup gives this for a stranger, and
-#                            expiry journals it to remove a user without leaving a trace.
+#                            expiry journals it to remove a user who was never erased.
 ABSENT = 4
-KEPT_OF_AN_ERASURE = ("key", "check", "ts", "kind")
+KEPT_OF_AN_ERASURE = ("key", "check", "ts", "kind", "floor", "lead")
 
 
 def is_profile(records: Array) -> Array:
@@ -60,3 +61,8 @@ def count_removals(records: Array) -> int:
 
 def make_absent(records: Array, chosen: Array | slice = slice(None)) -> None:
     records["kind"][chosen] = ABSENT
+
+
+def expire(records: Array, chosen: Array) -> None:
+    """Take these profiles away. One that followed an erasure leaves that erasure behind."""
+    records["kind"][chosen] = np.where(records["floor"][chosen] > 0, ERASE, ABSENT)

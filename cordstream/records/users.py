@@ -21,10 +21,11 @@ from cordstream.records.record import (
 )
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import CordstreamError
-from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
+
+PER_TOPIC_COUNTER = "counts"
 
 Packed: TypeAlias = tuple[memoryview, memoryview]
 """Records, and their ids end to end."""
@@ -84,7 +85,7 @@ class Users:
         return self.where(KeyIndex.of_rows(keys).get(keys) == np.arange(len(keys)))
 
     def anonymous(self) -> "Users":
-        """As they may be stored: of an erased user only the identity and the time remain."""
+        """As they may be stored: of an erased user only the identity and the times remain."""
         gone = ~is_profile(self.records)
         if not gone.any():
             return self
@@ -92,7 +93,11 @@ class Users:
         for field in KEPT_OF_AN_ERASURE:
             blank[field] = records[field][gone]
         records[gone] = blank
-        return Users(records, Texts(self.ids.data, self.ids.starts, self.ids.sizes * ~gone))
+        return Users(records, self.ids).without_ids(gone)
+
+    def without_ids(self, chosen: Array) -> "Users":
+        self.records["id_size"][chosen] = 0
+        return Users(self.records, Texts(self.ids.data, self.ids.starts, self.ids.sizes * ~chosen))
 
 
 class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
@@ -104,6 +109,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     version: int = 1
     fields: tuple[str, ...] = FIELDS_OF_VERSION_1
     counters: tuple[tuple[str, str, tuple[int, ...]], ...] = ()  # the dtype of click counters
+    edition: int = 0  # the schema's place in the history of topics
 
     def __post_init__(self) -> None:
         if self.version > VERSION or not FIELDS.keys() >= set(self.fields):
@@ -128,6 +134,13 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         """With the fields that this version of cordstream writes."""
         return msgspec.structs.replace(self, version=VERSION, fields=tuple(FIELDS))
 
+    def with_topics(self, schema: Schema, edition: int) -> "Layout":
+        counters = tuple(
+            (name, kind, (len(schema),) if name == PER_TOPIC_COUNTER else shape)
+            for name, kind, shape in self.counters
+        )
+        return msgspec.structs.replace(self, schema=schema, edition=edition, counters=counters)
+
     def identities(self, ids: Texts) -> Array:
         return identities(ids, self.secret)
 
@@ -138,8 +151,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     def users(self, batch: ProfileBatch, now_ms: int) -> Users:
         keys, records = self.identities(batch.ids), np.zeros(len(batch), self.dtype)
         records["key"], records["check"] = keys["key"], keys["check"]
-        records["ts"], records["lead"] = batch.ts, np.clip(batch.ts - batch.sent, 0, MAX_AHEAD_MS)
-        records["received"] = -(-now_ms // 1000)
+        records["ts"], records["received"] = batch.ts, -(-now_ms // 1000)
         records["id_size"], records["kind"] = batch.ids.sizes, batch.kinds
         records["levels"], records["scaled_from"] = batch.levels, batch.scaled_from
         return Users(records, batch.ids)

@@ -22,7 +22,6 @@ class ProfileBatch:
     ids: Texts  # UTF-8, 1 to MAX_ID_BYTES each
     levels: Array  # uint8 [row, topic], C order: ranks from 0, or UNKNOWN
     ts: Array  # int64 ms: when the profile held
-    sent: Array  # int64 ms: the Kafka record's timestamp, or arrival
     kinds: Array  # uint8
     scaled_from: Array  # uint16: the views that the levels were scaled down from, or 0
 
@@ -36,13 +35,11 @@ class ProfileBatch:
         kind: int = PROFILE,
         scaled_from: Array | None = None,
     ) -> Self:
-        """Rows of one kind that arrived together."""
-        arrival = np.full(len(ids), sent, np.int64)
+        """Rows of one kind that arrived together, at the time `sent`."""
         return cls(
             ids,
             np.ascontiguousarray(levels, np.uint8),
-            arrival if ts is None else np.ascontiguousarray(ts, np.int64),
-            arrival,
+            np.full(len(ids), sent, np.int64) if ts is None else np.ascontiguousarray(ts, np.int64),
             np.full(len(ids), kind, np.uint8),
             np.zeros(len(ids), np.uint16) if scaled_from is None else scaled_from,
         )

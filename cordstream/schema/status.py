@@ -31,6 +31,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     kafka: KafkaState = "off"
     homes: list[int] = []
     lag: Lag = []
+    offsets: Lag = []  # the same, but with the next offset to read
     publish_backlog: int = 0
     expiry_paused: bool = False
     segments: int = 0

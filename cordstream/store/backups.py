@@ -17,19 +17,19 @@ from cordstream.records.keys import identities_of
 from cordstream.records.precedence import missed_erasures
 from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
+from cordstream.schema.limits import MAX_AHEAD_MS
 from cordstream.schema.texts import Texts
 from cordstream.store.checking import problems
-from cordstream.store.database import FILE_NAME, connect, explained, locked
+from cordstream.store.database import FILE_NAME, connect_for_reading, explained, locked
+from cordstream.store.erasures import read_erasures
 from cordstream.store.reader import Reader
 from cordstream.store.reshaping import open_writer
 from cordstream.store.writer import Writer
 
-_ERASURE = np.dtype([("key", np.int64), ("check", np.uint32), ("ts", np.int64), ("kind", np.uint8)])
-
 
 def backup(folder: Path, target: Path) -> None:
     """One consistent file. It takes the target's name only once it is whole."""
-    with closing(connect(folder / FILE_NAME)) as connection, explained(folder):
+    with closing(connect_for_reading(folder / FILE_NAME)) as connection, explained(folder):
         if target.resolve().parent == folder.resolve():
             raise InputError("keep backups outside the state folder, where erasure leaves no id")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as scratch:
@@ -55,7 +55,8 @@ def restore(folder: Path, source: Path, force: bool = False) -> int:
         with open_writer(copy.parent) as store:
             with store.transaction():
                 store.progress.become_another_worker()  # the original may still be running
-                applied = _erase(store, _erasures(folder, store.layout, force))
+                erasures = _erasures(folder, store.layout, force)
+                applied = 0 if erasures is None else _erase(store, erasures)
                 _avoid_used_ids(store, folder)
             store.scrub()
         for name in ("wal", "shm", "journal"):
@@ -64,26 +65,26 @@ def restore(folder: Path, source: Path, force: bool = False) -> int:
     return applied
 
 
-def _erasures(folder: Path, layout: Layout, force: bool) -> Array:
+def _erasures(folder: Path, layout: Layout, force: bool) -> Array | None:
     """Those of the state that is being replaced."""
     try:
         if (folder / FILE_NAME).exists():
             with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
                 query = "SELECT value FROM meta WHERE key = 'layout'"
                 theirs = msgspec.json.decode(connection.execute(query).fetchone()[0], type=Layout)
-                rows = connection.execute("SELECT * FROM erasures").fetchall()
+                erasures = read_erasures(connection)
             if theirs.secret == layout.secret:
-                return np.array(rows, _ERASURE)
+                return erasures
             problem = "is not the one that this backup was taken from"
         else:
-            return np.empty(0, _ERASURE)
+            return None
     except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError):
         problem = "is too damaged to say who was erased since the backup"
     if not force:
         raise CordstreamError(
             f"the state in {folder} {problem}; `cordstream restore --force` replaces it anyway"
         )
-    return np.empty(0, _ERASURE)
+    return None
 
 
 def _avoid_used_ids(store: Writer, folder: Path) -> None:
@@ -101,14 +102,15 @@ def _avoid_used_ids(store: Writer, folder: Path) -> None:
 
 def _erase(store: Writer, erasures: Array) -> int:
     records = np.zeros(len(erasures), store.layout.dtype)
-    records["key"] = erasures["key"].view(np.uint64)
-    for field in ("check", "ts", "kind"):
+    for field in erasures.dtype.names or ():
         records[field] = erasures[field]
     records = records[np.isin(store.layout.home(records), store.serving.served)]
-    newer = missed_erasures(records, store.find(identities_of(records)))
-    store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records))))[newer])
+    records = records[missed_erasures(records, store.find(identities_of(records)))]
+    records["ts"] = np.minimum(records["floor"], wall_ms())
+    records["lead"] = np.minimum(records["floor"] - records["ts"], MAX_AHEAD_MS)
+    store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records)))))
     store.fold_all()
-    return int(np.count_nonzero(newer))
+    return len(records)
 
 
 def _move_durably(source: Path, target: Path) -> None:

@@ -101,11 +101,19 @@ def exists(folder: Path) -> bool:
     """Whether a state has been made in the folder."""
     if not (folder / FILE_NAME).exists():
         return False
-    with closing(connect(folder / FILE_NAME)) as connection, explained(folder):
+    with closing(connect_for_reading(folder / FILE_NAME)) as connection, explained(folder):
         return bool(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect_for_reading(path: Path) -> sqlite3.Connection:
+    """On a full volume SQLite cannot make its shared index of the WAL, and keeps one in memory."""
+    try:
+        return connect(path)
+    except DiskError:
+        return connect(path, "mode=ro&readonly_shm=1")
+
+
+def connect(path: Path, mode: str = "mode=rw") -> sqlite3.Connection:
     """Open an existing file, after checking that this version can read it."""
     if not path.exists():
         raise InputError(
@@ -113,14 +121,15 @@ def connect(path: Path) -> sqlite3.Connection:
             "`cordstream fit` or `cordstream run`"
         )
     with explained(path.parent):
-        uri = f"{path.absolute().as_uri()}?mode=rw"
+        uri = f"{path.absolute().as_uri()}?{mode}"
         connection = sqlite3.connect(
             uri, 10, isolation_level=None, check_same_thread=False, uri=True
         )
-        owner, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
-            "FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
+        with closing_on_failure(connection):
+            owner, version, tables = connection.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) "
+                "FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
     if owner != _APPLICATION_ID and tables:
         raise InputError(f"{path} is not a cordstream state")
     if version > FORMAT:

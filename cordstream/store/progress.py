@@ -47,7 +47,7 @@ class LogPosition(msgspec.Struct, kw_only=True):
     def append(self, seq: int, kind: str, users: int, removes: bool, now_ms: int) -> None:
         """Note one more batch, whether it was written here or read."""
         if seq != self.seq + 1:
-            self.whole = self.copying = False
+            self.miss_a_batch()
         self.seq, self.first = seq, self.first or seq
         if kind == "change":
             self.since_copy += users
@@ -58,6 +58,9 @@ class LogPosition(msgspec.Struct, kw_only=True):
         if kind == "copy end" and self.copying:
             self.whole, self.copying, self.since_copy = True, False, 0
             self.removed_ms = now_ms if self.removed_seq > self.copy_start else 0
+
+    def miss_a_batch(self) -> None:
+        self.whole = self.copying = False
 
     def read_from(self, offset: int) -> None:
         self.offset = offset
@@ -85,8 +88,14 @@ class Progress(msgspec.Struct, kw_only=True):
     kafka: dict[str, str] = {}  # the ids of the cluster and its topics, as last seen
     logs: dict[int, LogPosition] = {}  # by home
     unlogged: bool = False  # whether the state holds changes that Kafka lacks
+    orphaned: bool = False  # whether it holds one worker's share of a changelog that was lost
     pseudonyms: str = ""  # a digest of the key that clicks' user ids are hashed with
     max_views: int | None = 0  # `events.max_views` as last set; format 1 never scaled counts
+
+    configured_edition: int = 0  # the edition of the topics that this node's config last had
+
+    def configure_edition(self, edition: int) -> None:
+        self.configured_edition = edition
 
     def become_another_worker(self) -> None:
         self.worker = _new_worker_id()
@@ -109,15 +118,20 @@ class Progress(msgspec.Struct, kw_only=True):
         if self.sweep.everyone and not self.sweep.shards_left:
             self.sweep.everyone = self.unlogged = False
 
-    def attach(self, kafka: dict[str, str], reattach: bool, blank: bool) -> set[str]:
+    def attach(self, kafka: dict[str, str], reattach: bool, blank: bool, homes: int) -> set[str]:
         """Follow this cluster and these topics from now on. Returns the roles whose id changed."""
-        changed = {role for role, was in self.kafka.items() if kafka.get(role) != was}
+        changed = {role for role, now in kafka.items() if (self.kafka.get(role) or now) != now}
+        partial = 0 < len(self.logs) < homes
         if changed & {"cluster", "changelog"}:
-            self.logs = {}
+            self.logs, self.orphaned = {}, (self.orphaned or partial) and not blank
         for position in self.logs.values() if reattach else ():
             position.offset = 0
-        self.kafka, self.unlogged = kafka, (self.unlogged and not blank) or reattach
+        self.kafka = kafka if "cluster" in changed else self.kafka | kafka
+        self.unlogged = (self.unlogged or reattach) and not (blank or partial or self.orphaned)
         return changed
+
+    def handed_over(self) -> None:
+        self.orphaned = False
 
     def log_of(self, home: int) -> LogPosition:
         return self.logs.setdefault(home, LogPosition())

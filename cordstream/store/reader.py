@@ -18,6 +18,7 @@ from cordstream.model.model import Model
 from cordstream.model.snapshot import Sample
 from cordstream.records.keys import pick
 from cordstream.records.record import is_profile, make_absent
+from cordstream.records.topic_history import TopicHistory
 from cordstream.records.upgrade import upgrade
 from cordstream.records.upkeep import LONGEST_STOP_MS, expired
 from cordstream.records.users import Layout, Users
@@ -26,7 +27,13 @@ from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import Addresses
-from cordstream.store.database import FILE_NAME, DamagedError, connect, explained, to_json
+from cordstream.store.database import (
+    FILE_NAME,
+    DamagedError,
+    connect_for_reading,
+    explained,
+    to_json,
+)
 from cordstream.store.journal import JournalIndex
 from cordstream.store.progress import Progress
 from cordstream.store.serving import Serving
@@ -46,13 +53,14 @@ class Reader:
     """
 
     layout: Layout  # of the stored bytes
+    topics: TopicHistory
     addresses: Addresses
     catalogue: Catalogue
     model: Model | None = None
 
     def __init__(self, folder: Path | str, connection: sqlite3.Connection | None = None) -> None:
         self.folder = Path(folder)
-        self.connection = connection or connect(self.folder / FILE_NAME)
+        self.connection = connection or connect_for_reading(self.folder / FILE_NAME)
         self.serving, self._serving_json = Serving(revision=-1), ""
         with explained(self.folder):
             if not self.connection.execute("PRAGMA user_version").fetchone()[0]:
@@ -109,6 +117,7 @@ class Reader:
             self.layout, self.addresses, self.model = layout, Addresses(layout), None
             self._upgraded = layout if layout == layout.upgraded() else layout.upgraded()
             self._journal = JournalIndex(self.connection, self.addresses, layout.dtype)
+            self.topics = self.blob("topics", TopicHistory) or TopicHistory.begun(layout.schema)
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
             self.model = self.stored_model(self.catalogue.version)
@@ -226,7 +235,7 @@ class Reader:
                 keys[part],
                 found[part],
             )
-        return upgrade(found, self.layout, self._upgraded, {})
+        return upgrade(found, self.layout, self._upgraded)
 
     def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
         records, ids = list(zip(*rows, strict=True)) or ((), ())
@@ -234,22 +243,24 @@ class Reader:
             users = self.layout.unpack(records, ids)
         except (ValueError, TypeError) as error:
             raise DamagedError(self.folder, error) from None
-        return Users(upgrade(users.records, self.layout, self._upgraded, {}), users.ids)
+        return Users(upgrade(users.records, self.layout, self._upgraded), users.ids)
 
     def journalled(self, shard: int) -> Users:
         query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"
         return self.unpack(self.connection.execute(query, [shard]))
 
-    def read(self, start: int, end: int | None = None) -> tuple[Users, int]:
+    def read(
+        self, start: int, end: int | None = None, pages: int = SCAN_PAGES
+    ) -> tuple[Users, int]:
         """The latest records from an address to `end`, erasures included; and `end`.
 
-        By default that is some pages on, and never past the shard.
+        By default that is so many pages on, and never past the shard.
         """
         with self.reading():
             shard = self.addresses.shard(start)
             if end is None:
                 query = "SELECT address FROM pages WHERE address > ? ORDER BY 1 LIMIT 1 OFFSET ?"
-                ahead = self._value(query, start, SCAN_PAGES - 1)
+                ahead = self._value(query, start, pages - 1)
                 end = min(ahead or 2**63, self.addresses.start(shard + 1))
             users = self.unpack(
                 self.connection.execute(
@@ -268,8 +279,9 @@ class Reader:
     def read_on(self, cursor: int, end: int, enough: int) -> tuple[Users, int]:
         """`read` until there are enough records, or up to `end`, the start of a shard."""
         parts: list[Users] = []
+        pages = min(2 * enough // self.addresses.page_rows + 1, SCAN_PAGES)
         while cursor < end and sum(map(len, parts)) < enough:
-            users, cursor = self.read(cursor)
+            users, cursor = self.read(cursor, pages=pages)
             parts.append(users)
         return parts[0] if len(parts) == 1 else Users.concatenate(parts), cursor
 

@@ -42,6 +42,7 @@ class WalCopier:
         self._path, self.writer_paused = folder / FILE_NAME, Event()
 
     def copy_until(self, stopped: Callable[[float], bool]) -> None:
+        self.writer_paused.wait()  # on a full volume the writer may not have opened the state yet
         pages = 0
         with closing(connect(self._path)) as connection:
             while not stopped(0 if pages > _LONG_WAL_PAGES else _EVERY_S):

@@ -2,10 +2,12 @@
 
 import secrets
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgpack
 import numpy as np
 
 from cordstream.compiled import Array
@@ -15,9 +17,7 @@ from cordstream.model.model import Model
 from cordstream.model.settings import SummarySettings
 from cordstream.model.summary import SavedSummary, Summary
 from cordstream.records.keys import SECRET_BYTES
-from cordstream.records.record import is_erasure
 from cordstream.records.users import Layout, Users
-from cordstream.schema.batch import SUPPRESS
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import groups
@@ -30,6 +30,7 @@ from cordstream.store.database import (
     open_for_writing,
     to_json,
 )
+from cordstream.store.erasures import note_erasures
 from cordstream.store.folding import Fold
 from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
@@ -39,6 +40,7 @@ from cordstream.store.wal import wal_turn
 MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
 _JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
+_SCRUB_MEMORY_BYTES = 16 * 2**20
 _FOLD_BYTES = 8 * 2**20  # of pages in one transaction, which bounds the pause
 
 
@@ -128,17 +130,8 @@ class Writer(Reader):
 
     def note(self, records: Array) -> None:
         """Keep what must be known of new records wherever they lie: erasures, and the last time."""
-        gone = records.compress(is_erasure(records))
-        erasures = gone["key"].astype(np.int64), gone["check"], gone["ts"], gone["kind"]
-        self.connection.executemany(
-            "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",
-            zip(*(column.tolist() for column in erasures), strict=True),
-        )
+        note_erasures(self.connection, records)
         self.progress.saw_time(int(records["ts"].max(initial=0)))
-
-    def suppressed_keys(self) -> Array:
-        rows = self.connection.execute("SELECT key FROM erasures WHERE kind = ?", [SUPPRESS])
-        return np.fromiter((key for (key,) in rows), np.int64).view(np.uint64)
 
     def fold(self, budget: float = _FOLD_BYTES) -> None:
         """Fold what has waited longest, until `budget` bytes of pages have been written."""
@@ -245,8 +238,8 @@ class Writer(Reader):
                 self.progress.use_max_views(max_views)
                 self.start_sweep()
 
-    def forget_offsets(self) -> None:
-        self.database.table("offsets").delete_where()
+    def forget_offsets(self, topics: Iterable[str]) -> None:
+        self.connection.executemany("DELETE FROM offsets WHERE topic = ?", [[t] for t in topics])
 
     def revise(self) -> None:
         """Have every reader, this one too, load the layout, catalogue and model again."""
@@ -277,10 +270,13 @@ class Writer(Reader):
 
     def scrub(self) -> bool:
         """Leave no copy of a removed user's id in any file. False if a reader is in the way."""
-        with self.transaction():
+        aside = tempfile.SpooledTemporaryFile(_SCRUB_MEMORY_BYTES, dir=str(self.folder))  # noqa: SIM115
+        with self.transaction(), aside:
             # Emptying the table frees, and so wipes, each page that may hold a stray copy.
-            rows = self.connection.execute("SELECT * FROM journal").fetchall()
+            aside.writelines(map(msgpack.packb, self.connection.execute("SELECT * FROM journal")))
+            aside.seek(0)
             self.connection.execute("DELETE FROM journal")
+            rows = msgpack.Unpacker(aside)
             self.connection.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", rows)
         return self.empty_wal()
 

@@ -4,15 +4,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from cordstream.clock import wall_ms
 from cordstream.config import Config
+from cordstream.config.sections import KafkaSettings, SchemaSettings
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.transports.kafka.interface import Clients, Outgoing, Records
 from cordstream.transports.kafka.names import TopicNames
+from cordstream.transports.kafka.reading import read_to_end
+from cordstream.transports.producer import profile_messages
+from cordstream.wire.batches import LogBatch, RawEvents
 from cordstream.wire.profiles import ProfileDecoder
 
 
@@ -28,9 +33,12 @@ class DeadLetter(NamedTuple):
 
 
 def dead_letter(
-    names: TopicNames, topic: str, records: Records, place: int, reason: str
+    names: TopicNames, topic: str, records: Records, place: int, reason: str, most_bytes: int
 ) -> Outgoing:
-    """An oversized key or value is cut to just over its limit, so it stays unreadable."""
+    """An oversized key or value is cut to just over its limit, so it stays unreadable.
+
+    A value is also cut to what the topic has room for.
+    """
     origin, key, value = records.origin(place), records.keys[place], records.values[place]
     facts = {
         "topic": topic,
@@ -42,7 +50,7 @@ def dead_letter(
     return Outgoing(
         names.dead_letters,
         [(key or b"")[: MAX_ID_BYTES + 1]],
-        [value and value[: MAX_MESSAGE_BYTES + 1]],
+        [value and value[: min(MAX_MESSAGE_BYTES + 1, most_bytes * 3 // 4)]],
         headers=[(name, str(fact).encode()) for name, fact in facts.items()],
         partition=0,
     )
@@ -55,13 +63,8 @@ def read_dead_letters(clients: Clients, names: TopicNames, start: int = 0) -> It
         if admin.describe(names.dead_letters) is None:
             return
         start, end = max(start, admin.earliest([at])[at]), admin.latest([at])[at]
-        with closing(clients.consumer()) as consumer:
-            consumer.read_from({at: min(start, end)})
-            while consumer.positions()[at] < end:
-                if records := consumer.poll(1000, 1).get(names.dead_letters):
-                    yield from (letter for letter in _letters(records) if letter.number < end)
-                else:
-                    admin.latest([at])  # raises if the brokers have gone
+        for records in filter(None, read_to_end(clients, admin, {at: start})):
+            yield from (letter for letter in _letters(records) if letter.number < end)
 
 
 def _letters(records: Records) -> Iterator[DeadLetter]:
@@ -80,29 +83,45 @@ def replay_dead_letters(
 ) -> tuple[int, int]:
     """Send back those that now read. Returns how many did, and how many did not.
 
-    Each keeps its timestamp, so it cannot replace a newer profile or undo an erasure.
+    None is dated later than it was first sent, so it cannot replace a newer profile or undo an
+    erasure. That time goes inside the message, since a broker may overwrite a record's own.
     """
     if config.schema is None or config.kafka is None:
         raise InputError("replaying needs a config with [kafka] and [schema]")
-    schema, now_ms, sent, left = config.schema.build(), wall_ms(), 0, 0
-    profiles, events = ProfileDecoder(schema), None
-    if config.kafka.events:
-        from cordstream.wire.events import EventDecoder
-
-        events = EventDecoder(config.events or EventSettings(), schema)
+    replayer, sent, left = _Replayer(config, config.kafka, config.schema), 0, 0
     with closing(clients.producer()) as producer:
         for letter in letters:
-            if events and letter.topic == config.kafka.events:
-                rejections = events.decode([letter.value], [letter.timestamp], now_ms)[1]
-            else:
-                stamps = np.array([letter.timestamp])
-                rejections = profiles.decode([letter.value], now_ms, [letter.key], stamps)[1]
-            left, sent = left + bool(rejections), sent + (not rejections)
-            if not rejections:
-                producer.send(
-                    Outgoing(letter.topic, [letter.key], [letter.value], timestamp=letter.timestamp)
-                )
-                if sent % 1000 == 0:
-                    producer.finish()
+            if (outgoing := replayer.message(letter)) is None:
+                left += 1
+                continue
+            producer.send(outgoing)
+            if (sent := sent + 1) % 1000 == 0:
+                producer.finish()
         producer.finish()
     return sent, left
+
+
+class _Replayer:
+    def __init__(self, config: Config, kafka: KafkaSettings, topics: SchemaSettings) -> None:
+        self._kafka, self._schema, self._now_ms = kafka, topics.build(), wall_ms()
+        renamed = {
+            old: new for new, old in topics.renames().items() if old not in self._schema.names
+        }
+        self._profiles, self._events = ProfileDecoder(self._schema, renamed), None
+        if kafka.events:
+            from cordstream.wire.events import EventDecoder
+
+            self._events = EventDecoder(config.events or EventSettings(), self._schema)
+
+    def message(self, letter: DeadLetter) -> Outgoing | None:
+        keys, values, sent = [letter.key], [letter.value], np.array([letter.timestamp])
+        if self._events and letter.topic == self._kafka.events:
+            if self._events.decode(values, sent, self._now_ms, keys)[1]:
+                return None
+            raw = msgspec.msgpack.encode(RawEvents(values, [letter.timestamp], keys))
+            batch = msgspec.msgpack.encode(LogBatch("clicks", records=raw))
+            return Outgoing(TopicNames(self._kafka).homes, [None], [batch], partition=0)
+        profiles, rejections = self._profiles.decode(values, self._now_ms, keys, sent)
+        if letter.timestamp > 0:
+            np.minimum(profiles.ts, letter.timestamp, out=profiles.ts)
+        return None if rejections else profile_messages(self._kafka, self._schema, profiles)

@@ -42,8 +42,8 @@ class ProfileProducer:
         self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
         clients = KafkaClients(config.kafka)
         with closing(clients.admin()) as admin:
-            ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
-        self._producer = clients.producer()
+            topic = ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
+        self._producer = clients.producer(most_bytes=topic.most_bytes)
         self.sent = self._unsent = 0
 
     def send(

@@ -5,25 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 
 from cordstream.clock import wall_ms
+from cordstream.compiled import Array
 from cordstream.model.model import score
+from cordstream.profiles.pseudonyms import pseudonyms
 from cordstream.schema.errors import RequestError
 from cordstream.schema.texts import Texts
+from cordstream.schema.units import Secret
 from cordstream.store.reader import Reader
 from cordstream.wire.memberships import Membership, to_messages
+
+
+def _find(state: Reader, ids: Texts) -> tuple[Array, Array]:
+    """Their records, and which of them have a home that this state does not serve."""
+    keys, served = state.layout.identities(ids), state.serving.served
+    elsewhere = np.zeros(len(ids), bool)
+    if len(served) < state.layout.homes:
+        elsewhere = ~np.isin(state.layout.home(keys), served)
+    return state.find_while_reading(keys), elsewhere
 
 
 class Found:
     """Some users' records and memberships, as of one moment."""
 
-    def __init__(self, state: Reader, users: Sequence[str]) -> None:
+    def __init__(self, state: Reader, users: Sequence[str], key: Secret | None = None) -> None:
+        """With a `key`, an id that is not stored is also looked for under its pseudonym."""
         with state.reading():
-            keys = state.layout.identities(Texts.of(users))
-            self.records = state.find_while_reading(keys)
-            self.model, self.catalogue, served = state.model, state.catalogue, state.serving.served
-            self.elsewhere = np.zeros(len(users), bool)
-            if len(served) < state.layout.homes:
-                self.elsewhere = ~np.isin(state.layout.home(keys), served)
-        alive, lease_ms = state.alive(self.records), state.serving.lease_ms
+            ids, served = Texts.of(users), state.serving.served
+            self.model, self.catalogue = state.model, state.catalogue
+            self.records, self.elsewhere = _find(state, ids)
+            alive, lease_ms = state.alive(self.records), state.serving.lease_ms
+            if key and len(rest := np.flatnonzero(~alive)):
+                self.records[rest], elsewhere = _find(state, pseudonyms(ids[rest], key))
+                alive = state.alive(self.records)
+                self.elsewhere[rest] = (self.elsewhere[rest] | elsewhere) & ~alive[rest]
         self._unsure = not served or (lease_ms is not None and lease_ms < wall_ms())
         if self._unsure:  # a user who is not here may by now be with another worker
             self.elsewhere |= ~alive

@@ -10,12 +10,13 @@ from typing import Any
 
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError
 
+from cordstream.commands.channel import Address
 from cordstream.commands.definitions import CountHttp
 from cordstream.config.sections import HttpSettings
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
-from cordstream.views.lookups import Found
+from cordstream.schema.units import Secret
 from cordstream.web.access import AccessControl
 from cordstream.web.backend import Backend
 from cordstream.web.bodies import BodyBudget
@@ -36,10 +37,12 @@ def _send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
 
 
 class App:
-    def __init__(self, folder: Path, settings: HttpSettings) -> None:
+    def __init__(
+        self, folder: Path, settings: HttpSettings, key: Secret | None, daemon: Address
+    ) -> None:
         self._access, self._backend = (
             AccessControl(settings),
-            Backend(folder, settings, self._report),
+            Backend(folder, settings, key, daemon, self._report),
         )
         self._budget = BodyBudget()
         self._start_counting()
@@ -78,7 +81,7 @@ class App:
             else:
                 others.append(arrival)
         try:
-            found = Found(self._backend.state, users) if users else None
+            found = self._backend.find(users) if users else None
         except Exception:
             return arrivals  # each then meets the error by itself, and reports it
         if found:

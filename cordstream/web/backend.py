@@ -1,19 +1,20 @@
 """What a handler can reach: the state for reading, and the daemon for everything else."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cordstream.commands.channel import CommandClient
+from cordstream.commands.channel import Address, CommandClient
 from cordstream.commands.definitions import Command, Query
 from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
+from cordstream.schema.units import Secret
 from cordstream.store.reader import Reader
 from cordstream.views.lookups import Found
-from cordstream.wire.profiles import ProfileDecoder
+from cordstream.wire.profiles import Decoders, ProfileDecoder
 
 T = TypeVar("T")
 _MOST_WRITES = 32
@@ -22,18 +23,30 @@ _MOST_VIEWS = 64
 
 class Backend:
     def __init__(
-        self, folder: Path, settings: HttpSettings, report: Callable[[], Awaitable[None]]
+        self,
+        folder: Path,
+        settings: HttpSettings,
+        key: Secret | None,
+        daemon: Address,
+        report: Callable[[], Awaitable[None]],
     ) -> None:
-        self.settings, self.report = settings, report
+        self.settings, self.key, self.report = settings, key, report
         self.state, self._slow_state = Reader(folder), Reader(folder)
         self.state.map_if_quiet()
-        self.decoder = ProfileDecoder(self.state.schema)
-        self._daemon = CommandClient(folder)
+        self._decoders = Decoders()
+        self._daemon = CommandClient(folder, daemon)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
         self._write_threads = ThreadPoolExecutor(_MOST_WRITES)
         self._query_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
         self._writes = self._views = 0
-        Found(self.state, ["warm the kernels up"])
+        self.decoder.decode([], 0), self.find(["warm the kernels up"])
+
+    @property
+    def decoder(self) -> ProfileDecoder:
+        return self._decoders.of(self.state.topics)
+
+    def find(self, users: Sequence[str]) -> Found:
+        return Found(self.state, users, self.key)
 
     async def view(self, describe: Callable[..., T], *arguments: object) -> T:
         """Run a slow read off the event loop."""

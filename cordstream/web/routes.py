@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from cordstream.clock import wall_ms
-from cordstream.commands.definitions import GetStatus, Ingest, Receipt, RenderMetrics
+from cordstream.commands.definitions import CheckLoop, GetStatus, Ingest, Receipt, RenderMetrics
 from cordstream.model.model import score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_MESSAGE_BYTES
@@ -65,7 +65,7 @@ def _present(
 async def get_user(backend: Backend, request: Request) -> Any:
     """A user's membership under the model in use."""
     view = request.query(requests.View)
-    found = Found(backend.state, [request.item])
+    found = backend.find([request.item])
     record = found.records[0]
     return _present(backend, found.one(0), record["levels"], record["scaled_from"], view)
 
@@ -77,7 +77,7 @@ async def lookup(backend: Backend, request: Request) -> Any:
     if len(users) > MAX_BATCH:
         raise RequestError(413, f"a request may name up to {MAX_BATCH:,} users")
     large = len(users) > _INLINE_LOOKUPS
-    found = await backend.view(Found, users) if large else Found(backend.state, users)
+    found = await backend.view(Found, users, backend.key) if large else backend.find(users)
     if found.elsewhere.any():
         raise found.refusal()
     return Results(found.memberships)
@@ -89,10 +89,10 @@ async def score_profile(backend: Backend, request: Request) -> Any:
     view = request.query(requests.View)
     body = await request.document(requests.RawScore, MAX_MESSAGE_BYTES)
     message = request.encoder({"levels": body.levels})
-    batch, rejected = backend.decoder.decode([message], wall_ms(), [b"-"])
-    if rejected:
-        raise RequestError(422, rejected[0].reason)
     with backend.state.reading():
+        batch, rejected = backend.decoder.decode([message], wall_ms(), [b"-"])
+        if rejected:
+            raise RequestError(422, rejected[0].reason)
         [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]
     return _present(backend, membership, batch.levels[0], 0, view)
 
@@ -149,8 +149,10 @@ async def get_metrics(backend: Backend, _request: Request) -> Any:
 
 
 @route("GET /healthz", "open", Probe)
-async def get_liveness(_backend: Backend, _request: Request) -> Any:
-    """200 while the process lives."""
+async def get_liveness(backend: Backend, _request: Request) -> Any:
+    """200 while the daemon's loop turns, whether or not Kafka and the disk work."""
+    if stuck := await backend.send(CheckLoop()):
+        raise RequestError(503, f"waiting for {stuck}")
     return Probe("ok")
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from cordstream.commands.channel import Address
 from cordstream.config.sections import HttpSettings, LogSettings
 from cordstream.process import tune
 from cordstream.schema.units import Secret
@@ -25,6 +26,8 @@ class Launch(msgspec.Struct):
     port: int
     http: HttpSettings
     log: LogSettings
+    pseudonym_key: Secret | None
+    daemon: Address
 
 
 def _decode(line: bytes) -> Launch:
@@ -40,7 +43,7 @@ def load_app(line: bytes) -> Any:
     launch = _decode(line)
     configure_logs(launch.log)
     install_batching()
-    app = App(Path(launch.folder), launch.http)
+    app = App(Path(launch.folder), launch.http, launch.pseudonym_key, launch.daemon)
     gc.freeze()  # a collection that walked numba's objects would show in the slowest lookups
     sys.setswitchinterval(0.0005)  # nor may a slow view's thread keep the GIL from them
     return app

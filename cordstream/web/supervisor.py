@@ -14,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from cordstream.commands.channel import Address
 from cordstream.config import Config
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError, InputError
@@ -65,9 +66,15 @@ class Supervisor:
                     ) from None
                 time.sleep(0.05)
 
-    def keep_running(self, on_death: Callable[[], object]) -> None:
+    def keep_running(self, daemon: Address, on_death: Callable[[], object]) -> None:
         launch = Launch(
-            str(self._folder), self._host, self._port, self._config.http, self._config.log
+            str(self._folder),
+            self._host,
+            self._port,
+            self._config.http,
+            self._config.log,
+            self._config.pseudonym_key,
+            daemon,
         )
         while not self._closed.is_set() and self._failed_starts < _MOST_FAILED_STARTS:
             # The child gets its settings, and learns of our death, through its standard input.

@@ -10,6 +10,7 @@ import numpy as np
 from cordstream.compiled import Array, kernel
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH
+from cordstream.wire.surrogates import decode_json
 
 JSON, NDJSON, MSGPACK = "application/json", "application/x-ndjson", "application/msgpack"
 
@@ -28,7 +29,7 @@ def split_messages(body: bytes, media_type: str) -> list[bytes]:
             _allow(len(items))
         else:
             _allow(_outer_commas(np.frombuffer(body, np.uint8)) + 1)
-            items = list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))
+            items = list(map(bytes, decode_json(msgspec.json.Decoder(list[msgspec.Raw]), body)))
     except (ValueError, msgspec.DecodeError, msgpack.OutOfData, RecursionError) as error:
         raise RequestError(400, f"the body must be an array of profiles: {error}") from None
     return [b" " + item for item in items]  # the space says JSON, whatever the first byte

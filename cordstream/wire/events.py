@@ -1,7 +1,7 @@
 """Click events from a Kafka topic."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +10,13 @@ from cordstream.compiled import Array
 from cordstream.profiles.columns import Chunk
 from cordstream.profiles.events import EventReader, Events, pseudonymous
 from cordstream.profiles.fields import Fields
+from cordstream.profiles.pseudonyms import pseudonyms, with_pseudonyms
 from cordstream.profiles.settings import EventSettings
-from cordstream.profiles.users import pseudonyms
 from cordstream.profiles.words import Names
 from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
-from cordstream.schema.limits import MAX_AHEAD_MS, MAX_MESSAGE_BYTES
+from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.wire import records
 
@@ -30,11 +31,13 @@ class EventDecoder:
     (['u1'], [1], [5], [Rejection(place=1, reason='no user id')])
     """
 
-    def __init__(self, settings: EventSettings, schema: Schema) -> None:
+    def __init__(
+        self, settings: EventSettings, schema: Schema, renamed: Mapping[str, str] = {}
+    ) -> None:
         _refuse_what_needs_a_file(settings)
         self._key = settings.key if pseudonymous(settings) else None
         self._reader = EventReader(settings, Fields.choose(settings))
-        self._reader.use(schema)
+        self._reader.use(schema, renamed)
         self._preset, names = settings.preset, self._reader.names
         self._objects = records.ObjectFields({name: name.split(".") for name in names})
         if self._preset in ("log", "snowplow"):
@@ -48,10 +51,22 @@ class EventDecoder:
         """Sound events that were no view of a topic, so far, under a few fixed reasons."""
         return self._reader.skipped
 
+    @property
+    def unknown_labels(self) -> int:
+        """It rises whenever a would-be topic that the schema lacks is first met."""
+        return self._reader.unknown_labels
+
     def decode(
-        self, values: Sequence[bytes | None], sent: Sequence[int] | Array, now_ms: int
+        self,
+        values: Sequence[bytes | None],
+        sent: Sequence[int] | Array,
+        now_ms: int,
+        keys: Sequence[bytes | None] = (),
     ) -> tuple[Events, list[Rejection]]:
-        """`sent` holds the records' timestamps. Places are indexes into `values`."""
+        """`sent` holds the records' timestamps. Places are indexes into `values`.
+
+        Given the records' `keys`, a tombstone is an erasure of the user whom its key names.
+        """
         sizes = np.array([len(value or b"") for value in values], np.int64)
         fitting = np.flatnonzero((sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
         chunk = self._split(
@@ -59,15 +74,23 @@ class EventDecoder:
         )
         chunk.places = fitting[chunk.places]
         chunk.rejections = [Rejection(int(fitting[at]), why) for at, why in chunk.rejections]
-        reason = f"an event needs 1 to {MAX_MESSAGE_BYTES} bytes"
-        unfit = np.delete(np.arange(len(values)), fitting)
-        chunk.rejections += [Rejection(place, reason) for place in unfit.tolist()]
+        unfit = np.delete(np.arange(len(values)), fitting).tolist()
+        erased = {at: keys[at] for at in unfit if keys and values[at] is None and _is_id(keys[at])}
+        reason = f"an event needs 1 to {MAX_MESSAGE_BYTES} bytes, and a tombstone a user id as key"
+        chunk.rejections += [Rejection(at, reason) for at in unfit if at not in erased]
 
-        stamps = np.asarray(sent, np.int64)[chunk.places]
+        stamps = np.array(sent, np.int64)
         stamps[(stamps < 0) | (stamps > now_ms + MAX_AHEAD_MS)] = now_ms
-        events, rejections = self._reader.read(chunk, stamps, now_ms)
+        events, rejections = self._reader.read(chunk, stamps[chunk.places], now_ms)
         if self._key:
             events = replace(events, users=pseudonyms(events.users, self._key))
+        if erased:
+            users, places = Texts.of(erased.values()), np.array([*erased])
+            if self._key:
+                users, rows = with_pseudonyms(users, places >= 0, self._key)
+                places = places[rows]
+            events = Events.concatenate([events, Events.erasures(users, stamps[places], places)])
+            events = events[np.argsort(events.places, kind="stable")]
         return events, sorted(rejections)
 
     def _split(self, values: list[bytes]) -> Chunk:
@@ -75,6 +98,10 @@ class EventDecoder:
             return self._objects.decode(values, msgpack=True)
         split = records.split_log if self._preset == "log" else records.split_snowplow
         return split([value.rstrip(b"\r\n") for value in values], self._reader.names)
+
+
+def _is_id(key: bytes | None) -> bool:
+    return bool(key and len(key) <= MAX_ID_BYTES and key.decode(errors="ignore").encode() == key)
 
 
 def _refuse_what_needs_a_file(settings: EventSettings) -> None:

@@ -3,6 +3,7 @@
 It never reads past a message's end, recurses, or trusts a length that a header claims.
 """
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -45,34 +46,42 @@ PARSED = np.dtype(
 _FIELDS = ("user", "levels", "ts", "suppress", "scaled_from")
 _USER, _LEVELS, _TS, _SUPPRESS, _SCALED_FROM = range(5)
 _BROKEN, _NIL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP, _OTHER = range(8)
+_REMOVED = -2
 
 
 class Vocabulary(NamedTuple):
-    """Words are the fields of a message, then the topics, then every topic's levels."""
+    """Words are the fields of a message, then the topics, their former names, and their levels."""
 
     data: Array
     starts: Array
     sizes: Array
     slots: Array  # an open-addressed table of the topics' words, -1 where empty
+    topics: Array  # [word]: the topic that a name stands for, or _REMOVED
     offsets: Array  # [topic + 1]: the word of each topic's lowest level
     numbers: Array  # [word]: what number means this level
 
 
-def make_vocabulary(schema: Schema) -> Vocabulary:
-    names, numbers = [*_FIELDS, *schema.names], [np.nan] * (len(_FIELDS) + len(schema))
+def make_vocabulary(schema: Schema, former_names: Mapping[str, str | None]) -> Vocabulary:
+    names = [*_FIELDS, *schema.names, *former_names]
+    places = {name: t for t, name in enumerate(schema.names)}
+    topics = [-1] * len(_FIELDS) + [*places.values()]
+    topics += [places[now] if now else _REMOVED for now in former_names.values()]
+    numbers = [np.nan] * len(names)
     offsets = len(names) + np.cumsum([0, *schema.sizes])
     for topic in schema.topics:
         for rank, level in enumerate(topic.levels):
             names.append(level if isinstance(level, str) else "")
             numbers.append(rank if isinstance(level, str) else level)
     words = Texts.of(names)
-    slots = np.full(4 << len(schema).bit_length(), -1)
+    slots = np.full(4 << (len(schema) + len(former_names)).bit_length(), -1)
     for word in range(len(_FIELDS), offsets[0]):
         slot = _hash(words.data, words.starts[word], words.sizes[word]) % len(slots)
         while slots[slot] >= 0:
             slot = (slot + 1) % len(slots)
         slots[slot] = word
-    return Vocabulary(words.data, words.starts, words.sizes, slots, offsets, np.array(numbers))
+    return Vocabulary(
+        words.data, words.starts, words.sizes, slots, np.array(topics), offsets, np.array(numbers)
+    )
 
 
 @inline
@@ -180,7 +189,7 @@ def _topic(words: Vocabulary, data: Array, start: int, size: int) -> int:
     slot = _hash(data, start, size) & (len(words.slots) - 1)
     while words.slots[slot] >= 0 and not _is_word(words, words.slots[slot], data, start, size):
         slot = (slot + 1) & (len(words.slots) - 1)
-    return int(words.slots[slot]) - len(_FIELDS)
+    return int(words.topics[words.slots[slot]]) if words.slots[slot] >= 0 else -1
 
 
 @inline
@@ -200,6 +209,9 @@ def _levels(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fou
         if shape == _MAP:
             kind, size, _, start = _header(data, at, end)
             topic = _topic(words, data, start, size) if kind == _TEXT else -1
+            if topic == _REMOVED and _skip(data, start + size, end) >= 0:
+                at = _skip(data, start + size, end)
+                continue
             if topic < 0:
                 found["at"], found["fault"] = at, Fault.UNKNOWN_TOPIC.value
                 return -1
@@ -313,7 +325,7 @@ def parse(
         found, start, end = parsed[i], starts[i], starts[i] + sizes[i]
         found["id_size"], found["ts"], found["kind"], fault = -1, sent[i], PROFILE, 0
         if sizes[i] < 0:
-            found["kind"], found["ts"] = ERASE, min(sent[i], now_ms)
+            found["kind"] = ERASE
         elif sizes[i] > MAX_MESSAGE_BYTES:
             fault = Fault.TOO_LARGE.value
         elif sizes[i] and data[start] in (0x7B, 0x5B, 0x20, 0x09, 0x0A, 0x0D, 0xEF):
@@ -325,6 +337,9 @@ def parse(
         if not fault:
             fault = _identify(data, starts[count + i], max(sizes[count + i], 0), found)
         if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
-            fault = Fault.TS_AHEAD.value
+            if found["kind"] in (ERASE, SUPPRESS):  # no clock keeps these from taking effect
+                found["ts"] = now_ms
+            else:
+                fault = Fault.TS_AHEAD.value
         found["fault"], faults = fault, faults + (fault > 0)
     return faults

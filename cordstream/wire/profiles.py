@@ -1,6 +1,6 @@
 """Profile messages to batches and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -9,12 +9,14 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.records.topic_history import TopicHistory
 from cordstream.schema.batch import PROFILE, SUPPRESS, ProfileBatch, Rejection
 from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
 from cordstream.wire.parser import PARSED, Fault, make_vocabulary, parse
+from cordstream.wire.surrogates import decode_json
 
 Format = Literal["msgpack", "json"]
 Decoded = tuple[ProfileBatch, list[Rejection]]
@@ -46,9 +48,10 @@ class ProfileDecoder:
     (['u1'], [[0, 1]], 1)
     """
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, former_names: Mapping[str, str | None] = {}) -> None:
+        """A former name stands for a topic of the schema. If for None, its level is ignored."""
         self.schema = schema
-        self._words = make_vocabulary(schema)
+        self._words = make_vocabulary(schema, former_names)
 
     def decode(
         self,
@@ -70,7 +73,7 @@ class ProfileDecoder:
             parsed["kind"].astype(np.uint8),
             parsed["scaled_from"].astype(np.uint16),
         )
-        batch = ProfileBatch(ids, levels, parsed["ts"].copy(), sent, kinds, scaled_from)
+        batch = ProfileBatch(ids, levels, parsed["ts"].copy(), kinds, scaled_from)
         faulty = np.flatnonzero(parsed["fault"]).tolist()
         rejections = [
             Rejection(i, reasons.get(i) or self._reason(texts, i, parsed[i], count < _SUGGESTIONS))
@@ -123,15 +126,37 @@ class ProfileDecoder:
         return f"unknown level {shown} for topic {topic.name!r}; its levels are {scale}"
 
 
+class Decoders:
+    """The decoder for senders who get an answer, made again only when the topics change."""
+
+    _last: tuple[TopicHistory, ProfileDecoder] | None = None
+
+    def of(self, topics: TopicHistory) -> ProfileDecoder:
+        last = self._last
+        if last is None or last[0] is not topics:
+            self._last = last = topics, ProfileDecoder(topics.schema, topics.renamed)
+        return last[1]
+
+
+class _JsonMessage(msgspec.Struct, gc=False):
+    """The fields that `parse` reads. The others are skipped, whatever they hold."""
+
+    user: Any = None
+    levels: Any = msgspec.UNSET
+    ts: Any = None
+    suppress: Any = None
+    scaled_from: Any = None
+
+
 def _transcode(
     values: Sequence[bytes | None], json: list[int], reasons: dict[int, str]
 ) -> list[bytes | None]:
     packed: list[Any] = list(values)
-    decode, pack = msgspec.json.Decoder().decode, msgpack.Packer().pack
+    decoder = msgspec.json.Decoder(_JsonMessage | list[msgspec.Raw] | str | float | bool | None)
     for i in json:
         try:
-            message = decode(packed[i].removeprefix(b"\xef\xbb\xbf"))
-            packed[i] = pack(message if isinstance(message, dict) else None)
+            message = decode_json(decoder, packed[i].removeprefix(b"\xef\xbb\xbf"))
+            packed[i] = msgspec.msgpack.encode(message if type(message) is _JsonMessage else None)
         except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
             packed[i], reasons[i] = b"", f"not valid JSON: {error}"
     return packed

@@ -18,6 +18,7 @@ from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_NESTING
 from cordstream.schema.texts import Texts
+from cordstream.wire.surrogates import decode_json
 
 LOG_FIELDS = ("client", "login", "time", "method", "path", "status", "referrer", "agent")
 SNOWPLOW_WIDTH = 131
@@ -89,7 +90,9 @@ class ObjectFields:
         for place, record in enumerate(records):
             try:
                 packed = msgpack and record[:1] >= b"\x80"  # a map; JSON starts in ASCII
-                objects.append((self._msgpack if packed else self._json).decode(record))
+                objects.append(
+                    self._msgpack.decode(record) if packed else decode_json(self._json, record)
+                )
             except _UNDECODABLE as error:
                 rejections.append(Rejection(place, f"not a readable object: {error}"))
         return objects

@@ -26,10 +26,26 @@ groups:
           summary: A node cannot reach Kafka.
           remedy: Check the brokers, the network and the credentials. It reconnects by itself.
 
+      - alert: CordstreamKafkaFlapping
+        expr: increase(cordstream_faults_total{part="kafka"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A node keeps losing its connection to Kafka.
+          remedy: Its log gives the cause. Check the network, the brokers' load and any quota.
+
+      - alert: CordstreamInputStalled
+        expr: cordstream_consumer_lag > 0 and changes(cordstream_consumer_offset[2m]) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Records wait in a partition, and none has been read for 10 minutes.
+          remedy: Look for an open transaction upstream, with `kafka-transactions.sh find-hanging`.
+
       - alert: CordstreamLagging
         expr: |
           sum by (job, instance) (cordstream_consumer_lag)
-            > 1000 + 120 * sum by (job, instance) (rate(cordstream_records_total[5m]))
+            > 1000 + 120 * sum by (job, instance) (clamp_min(deriv(cordstream_consumer_offset[5m]), 0))
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -39,18 +39,37 @@ tests:
           - {labels: '{alertname="CordstreamKafkaDown",instance="a"}', value: 1}
           - {labels: '{alertname="CordstreamExpiryPaused",instance="a"}', value: 1}
 
-  - name: the same lag is long for a stalled node, and short for a fast one
+  - name: the same lag is long for a slow node, and short for a fast one
     interval: 1m
     input_series:
       - *up
       - {series: 'cordstream_consumer_lag{instance="a",partition="0"}', values: 50000x20}
       - {series: 'cordstream_consumer_lag{instance="b",partition="1"}', values: 50000x20}
-      - {series: 'cordstream_records_total{instance="a",outcome="accepted"}', values: 7x20}
-      - {series: 'cordstream_records_total{instance="b",outcome="accepted"}', values: 0+60000x20}
+      - {series: 'cordstream_consumer_offset{instance="a",partition="0"}', values: 0+2400x20}
+      - {series: 'cordstream_consumer_offset{instance="b",partition="1"}', values: 0+60000x20}
+      # A replica's offset is a batch of many users, which must not count as speed.
+      - {series: 'cordstream_records_total{instance="a",outcome="replayed"}', values: 0+6000000x20}
     promql_expr_test:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{labels: '{alertname="CordstreamLagging",instance="a"}', value: 1}]
+
+  - name: one partition is stuck behind an open transaction, and a connection flaps
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'cordstream_consumer_lag{instance="a",partition="0"}', values: 3x20}
+      - {series: 'cordstream_consumer_offset{instance="a",partition="0"}', values: 7x20}
+      - {series: 'cordstream_consumer_lag{instance="b",partition="0"}', values: 3x20}
+      - {series: 'cordstream_consumer_offset{instance="b",partition="0"}', values: 7+1x20}
+      - {series: 'cordstream_faults_total{instance="a",part="kafka"}', values: 0+1x20}
+      - {series: 'cordstream_faults_total{instance="b",part="kafka"}', values: 0x12 50 90x7}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CordstreamInputStalled",instance="a"}', value: 1}
+          - {labels: '{alertname="CordstreamKafkaFlapping",instance="a"}', value: 1}
 
   - name: rejects count as a share of the input
     interval: 1m

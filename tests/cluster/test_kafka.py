@@ -102,7 +102,7 @@ def test_tiers_rtc_and_a_mixed_schema_in_the_daemon(daemons, kafka_address):
     assert daemon.request("GET", "/v1/map").json()["method"] == "rtc"
 
 
-def test_aborted_transactions_are_not_read(daemons, topics):
+def test_aborted_transactions_are_not_read_and_an_open_one_is_lag(daemons, topics):
     daemon = daemons(topics).start()
     producer = topics.producer(**{"transactional.id": topics.profiles})
     producer.init_transactions(30)
@@ -115,6 +115,11 @@ def test_aborted_transactions_are_not_read(daemons, topics):
         producer.flush(30)
         end(30)
     assert daemon.settled()["users"] == 1
+    producer.begin_transaction()
+    producer.produce(topics.profiles, b'{"levels": {}}', "open")
+    producer.flush(30)
+    assert sum(lag for *_, lag in daemon.client.status()["lag"]) == 1
+    producer.abort_transaction(30)
     assert [bool(found) for found in daemon.client.lookup_many(["kept", "aborted"])] == [
         True,
         False,

@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from tests.conftest import start_broker
-from tests.support.daemons import profiles, until
+from tests.support.daemons import profiles
 from tests.support.data import planted
 from tests.support.kafka import Topics, assert_guarantee
 
@@ -47,12 +47,11 @@ def test_offsets_that_have_aged_out(used):
 
 @pytest.mark.parametrize("role", ["input", "memberships", "changelog"])
 def test_a_recreated_topic(used, role):
-    daemon, topics, admin = used
+    daemon, topics, _ = used
     name = {"input": topics.profiles, "memberships": topics.memberships}.get(
         role, f"{topics.memberships}.{role}"
     )
-    admin.delete_topics([name])
-    until(lambda: name not in admin.list_topics())
+    topics.delete(name)
     if role == "input":
         topics.create_input(1)
     topics.send(profiles(LEVELS[200:], start=200) * 3)
@@ -118,3 +117,22 @@ def test_another_group_on_the_same_output_is_refused_before_it_writes(used, daem
 
     daemon.configure(kafka={"group": f"{topics.section['group']}-renamed"})
     refuses_until_reattached(daemon, topics, "used by another consumer group", USERS[:200])
+
+
+def test_a_second_site_is_refused_before_it_writes(used, daemons):
+    _, topics, admin = used
+    written = [f"{topics.memberships}{suffix}" for suffix in ("", ".changelog", ".control")]
+    before = [len(list(topics.read(name))) for name in written]
+    half = {"topics": ["t0", "t1", "t2", "t3", "t4", "gardening", "chess"]}
+    for change, cause in (
+        ({"schema": half}, "have other topics"),
+        ({"schema": {"topics": half["topics"][:5]}}, "would remove t5"),
+        ({"kafka": {"profiles": f"{topics.profiles}-2"}}, f"which reads {topics.profiles}."),
+        ({"kafka": {"memberships": f"{topics.memberships}-2"}}, "belongs to the deployment"),
+    ):
+        (other := daemons(topics)).configure(**change)
+        message = other.start(wait=None).exit_message()
+        assert cause in message
+        assert "its own kafka.group" in message
+    assert [len(list(topics.read(name))) for name in written] == before
+    assert f"{topics.memberships}-2" not in admin.list_topics()

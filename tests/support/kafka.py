@@ -2,12 +2,15 @@
 
 import json
 import uuid
+from contextlib import closing
 
 import confluent_kafka
 import msgpack
+from kafka import KafkaAdminClient
 
 from cordstream.config.sections import KafkaSettings
 from cordstream.transports.kafka.admin import Admin
+from tests.support.daemons import until
 
 CLIENTS = ("librdkafka", "kafka-python")
 TOLERANCE = 0.02 + 1e-9
@@ -33,10 +36,26 @@ class Topics:
     def admin(self):
         return Admin(KafkaSettings(bootstrap=self.section["bootstrap"]))
 
-    def create_input(self, partitions=4):
-        admin = self.admin()
-        admin.create(self.profiles, partitions, {})
-        admin.close()
+    def create(self, name, partitions=4, **config):
+        """Underscores in a setting's name stand for dots."""
+        with closing(self.admin()) as admin:
+            admin.create(name, partitions, {k.replace("_", "."): str(v) for k, v in config.items()})
+
+    def create_input(self, partitions=4, **config):
+        self.create(self.profiles, partitions, **config)
+
+    def delete(self, *names):
+        with closing(KafkaAdminClient(bootstrap_servers=self.section["bootstrap"])) as admin:
+            admin.delete_topics(list(names))
+            until(lambda: not set(names) & set(admin.list_topics()))
+
+    def produce(self, topic, *records, **options):
+        """Pairs of a key and a value. A dictionary is sent as JSON."""
+        producer = self.producer()
+        for key, value in records:
+            value = json.dumps(value) if isinstance(value, dict) else value
+            producer.produce(topic, value, key, **options)
+        assert producer.flush(60) == 0
 
     def producer(self, **options):
         defaults = {"partitioner": "murmur2_random", "enable.idempotence": True}

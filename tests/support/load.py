@@ -13,7 +13,7 @@ from tests.support.kafka import assert_guarantee
 
 
 class Load(threading.Thread):
-    """Half the records go where Java would put them, and half where librdkafka would."""
+    """Half the users go where Java would put them, and half where librdkafka would."""
 
     def __init__(self, topics, users=20_000, rate=2000, groups=5, partitions=4):
         super().__init__(daemon=True)
@@ -34,7 +34,7 @@ class Load(threading.Thread):
         for n, row, draw in zip(numbers, rows, rng.random(len(numbers)).tolist(), strict=True):
             user, levels = self.users[n], None if draw < erasures else row
             self.expected[user] = levels
-            partition = zlib.crc32(user.encode()) % self._partitions if self.sent % 2 else -1
+            partition = zlib.crc32(user.encode()) % self._partitions if n % 2 else -1
             value = levels and msgpack.packb({"levels": levels})
             self._producer.produce(self._topics.profiles, value, user, partition, timestamp=now_ms)
             self.sent += 1

@@ -49,12 +49,12 @@ class LocalNode:
         batch = ProfileBatch.of(Texts.of(map(str, users)), levels, self.clock.now_ms(), kind=kind)
         list(self.node.role.submit(batch))
 
-    def send(self, *messages):
+    def send(self, *messages, sent=None):
         """Pairs of a user and a message, or None for a tombstone."""
         keys = [user.encode() for user, _ in messages]
         values = [message and json.dumps(message).encode() for _, message in messages]
         batch, rejected = ProfileDecoder(self.store.schema).decode(
-            values, self.clock.now_ms(), keys
+            values, self.clock.now_ms(), keys, sent and np.full(len(keys), sent)
         )
         assert not rejected
         list(self.node.role.submit(batch))

@@ -32,14 +32,16 @@ def test_stalled_uploads_block_no_write_and_time_out(daemons):
 def test_stalled_lookups_share_one_budget_and_give_it_back(daemons):
     daemon = daemons().start()
     daemon.client.send(profiles(LEVELS))
+    children = psutil.Process(daemon.process.pid).children(recursive=True)
+    for child in children:  # a process that allocates past its cap dies
+        child.rlimit(psutil.RLIMIT_DATA, (child.memory_info().data + 400 * 2**20,) * 2)
 
     def memory():
-        children = psutil.Process(daemon.process.pid).children(recursive=True)
         return sum(child.memory_info().rss for child in children)
 
     before = memory()
     with ExitStack() as stack:
-        for _ in range(100):
+        for _ in range(300):
             stall(stack, daemon, "/v1/lookup", b" " * 7 * 2**20)
         assert memory() - before < 300 * 2**20
         assert daemon.client.lookup("u1")

@@ -15,6 +15,8 @@ from cordstream.transports.kafka.interface import (
     TopicState,
 )
 
+_RIGHTS = ("READ", "WRITE", "DESCRIBE_CONFIGS")
+
 
 class Record(NamedTuple):
     offset: int
@@ -50,13 +52,18 @@ class Broker:
             consumer.joined = False
 
     def assignment(self, member, topics):
-        members = sorted(self.members)
-        return [
-            (topic, partition)
-            for topic in topics
-            for partition in range(self.topics[topic].partitions)
-            if members[partition * len(members) // self.topics[topic].partitions] == member
-        ]
+        given = []
+        for topic in topics:
+            readers = sorted(name for name, one in self.members.items() if topic in one.topics)
+            count = self.topics[topic].partitions
+            given += [
+                (topic, p) for p in range(count) if readers[p * len(readers) // count] == member
+            ]
+        return given
+
+    def is_consumed(self, topics):
+        ends = {at: end for at, end in self.ends.items() if at[0] in topics and end}
+        return all(self.offsets.get(at, [0])[0] == end for at, end in ends.items())
 
     def leave(self, member):
         if self.members.pop(member, None):
@@ -65,14 +72,17 @@ class Broker:
     def abort_hanging(self, topics):
         return 0
 
-    def cluster_id(self):
-        return "simulated"
+    def ids(self, topics):
+        return "simulated", {name: self.topics[name].id for name in topics if name in self.topics}
+
+    def group_topics(self):
+        return {topic for topic, _ in self.offsets}
 
     def describe(self, topic):
         return self.topics.get(topic)
 
     def create(self, topic, partitions, config):
-        self.topics[topic] = TopicState(uuid.uuid4().hex, partitions, config)
+        self.topics[topic] = TopicState(uuid.uuid4().hex, partitions, config, _RIGHTS)
         for partition in range(partitions):
             self.logs[topic, partition], self.ends[topic, partition] = [], 0
 
@@ -91,7 +101,7 @@ class Broker:
     def consumer(self, member=None):
         return Consumer(self, member)
 
-    def producer(self, member=None):
+    def producer(self, member=None, most_bytes=None):
         return Producer(self)
 
 
@@ -101,7 +111,7 @@ class Consumer:
         self._positions, self._assignment, self.joined = {}, None, True
 
     def join(self, topics):
-        self._topics, self.joined = topics, False
+        self.topics, self.joined = topics, False
 
     def _keep_up(self):
         """A member that was thrown out may read on for a while before it learns of that."""
@@ -110,9 +120,11 @@ class Consumer:
             broker.members[self._member] = self
             broker.rebalance()
         if not self.joined:
+            if broker.members[self._member].topics != self.topics:
+                broker.rebalance()
             broker.members[self._member], self.joined = self, True
             self._generation, self._positions = broker.generation, {}
-            self._assignment = Rebalance(broker.assignment(self._member, self._topics), True)
+            self._assignment = Rebalance(broker.assignment(self._member, self.topics), True)
 
     def take_rebalance(self):
         assignment, self._assignment = self._assignment, None
@@ -162,12 +174,12 @@ class Producer:
     def __init__(self, broker):
         self._broker, self._unsent, self._offsets = broker, [], {}
 
-    def begin(self, offsets, note, group_token):
+    def begin(self, offsets, notes, group_token):
         self._broker.faults.point("kafka begin")
-        if group_token != self._broker.generation:
+        if offsets and group_token != self._broker.generation:
             self._broker.faults.struck["a replaced worker was fenced"] += 1
             raise KafkaError("illegal generation")
-        self._offsets = {at: (offset, note) for at, offset in offsets.items()}
+        self._offsets = {at: (offset, notes[at[0]]) for at, offset in offsets.items()}
 
     def send(self, outgoing):
         self._broker.faults.point("kafka send")

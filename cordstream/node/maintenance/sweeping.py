@@ -13,7 +13,7 @@ from cordstream.node.maintenance.task import Turn
 from cordstream.node.opening import event_settings
 from cordstream.node.pipeline import Commit, Pipeline, Step
 from cordstream.profiles.edges import LevelRule
-from cordstream.records.record import is_profile, make_absent
+from cordstream.records.record import expire, is_profile
 from cordstream.records.upkeep import expired, moved
 from cordstream.records.users import Users
 
@@ -56,7 +56,8 @@ class Sweeping:
         home = addresses.home(shard)
         cursor = addresses.start(min(addresses.shards_of([home + 1])[0], shard + sweep.shards_left))
         if home in store.serving.served:
-            users, cursor = store.read_on(sweep.cursor, cursor, _USERS_AT_ONCE)
+            enough = min(_USERS_AT_ONCE, self._pipeline.pace.rows)
+            users, cursor = store.read_on(sweep.cursor, cursor, enough)
             step = self._changes(users, sweep.everyone)
         if step.users:
             commit(step)
@@ -88,7 +89,7 @@ class Sweeping:
         changed |= gone | misdated | relevelled
         users.set_published(scored)
         records["received"][misdated] = now_ms // 1000
-        make_absent(records, gone & profiles)
+        expire(records, gone & profiles)
         outcomes = Counter(expired=int(np.count_nonzero(gone & profiles)))
         return Step(users.where(changed & profiles | everyone), outcomes=outcomes)
 

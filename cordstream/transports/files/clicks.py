@@ -15,8 +15,9 @@ from cordstream.profiles.counter import EventCounter
 from cordstream.profiles.edges import DEFAULT_LEVELS
 from cordstream.profiles.events import EventReader, Events, needs_time, pseudonymous
 from cordstream.profiles.fields import Fields
+from cordstream.profiles.pseudonyms import pseudonyms
 from cordstream.profiles.toml import assignment
-from cordstream.profiles.users import UserIndex, fingerprints, grown, numbered, pseudonyms
+from cordstream.profiles.users import UserIndex, fingerprints, grown, numbered
 from cordstream.profiles.visits import VIEW, clean_visits
 from cordstream.profiles.words import fold, listed
 from cordstream.schema.batch import ProfileBatch

@@ -6,15 +6,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
+from kafka import (
+    IsolationLevel,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetSpec,
+    TopicPartition,
+    errors,
+)
 from kafka.admin import ConfigResource, ConfigResourceType, MemberToRemove
 
 from cordstream.config.sections import KafkaSettings
-from cordstream.schema.errors import InputError
+from cordstream.schema.errors import InputError, suggest
+from cordstream.transports.kafka import rights
 from cordstream.transports.kafka.hanging import abort_hanging
 from cordstream.transports.kafka.interface import KafkaError, Partition, RefusedError, TopicState
+from cordstream.transports.kafka.oauth import shared_tokens
+from cordstream.transports.kafka.options import passed_through
 
 _TIMEOUT_MS = 4000
+_CLIENTS = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
 _UNACCEPTABLE = (
     errors.InvalidConfigurationError,
     errors.InvalidReplicationFactorError,
@@ -27,8 +39,21 @@ def security_protocol(settings: KafkaSettings) -> str:
     return ("SASL_" if settings.sasl_mechanism else "") + ("SSL" if settings.tls else "PLAINTEXT")
 
 
-def connection_options(settings: KafkaSettings) -> dict[str, Any]:
-    """What all three of kafka-python's clients take."""
+def client_options(settings: KafkaSettings, client: Any, **own: Any) -> dict[str, Any]:
+    """For one of kafka-python's three classes of client, which each know other settings."""
+    given = passed_through("kafka_python", settings.kafka_python)
+    known = [key for one in _CLIENTS for key in one.DEFAULT_CONFIG]
+    for key in sorted(given.keys() - set(known)):
+        raise InputError(f"kafka.kafka_python: unknown setting {key}{suggest(key, known)}")
+    given = {key: value for key, value in given.items() if key in client.DEFAULT_CONFIG}
+    return _connection_options(settings) | own | given
+
+
+def _connection_options(settings: KafkaSettings) -> dict[str, Any]:
+    password, tokens = settings.sasl_password and settings.sasl_password.reveal(), None
+    if url := settings.sasl_token_url:
+        tokens = shared_tokens(url, settings.sasl_username, password, settings.sasl_scope)
+        tokens.token()  # here, since the client's own thread would hide why it failed
     return {
         "bootstrap_servers": settings.bootstrap.replace(" ", "").split(","),
         "client_id": "cordstream",
@@ -38,7 +63,8 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
         "ssl_context": _tls_context(settings) if settings.tls else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.sasl_username,
-        "sasl_plain_password": settings.sasl_password and settings.sasl_password.reveal(),
+        "sasl_plain_password": password,
+        "sasl_oauth_token_provider": tokens,
     }
 
 
@@ -57,12 +83,14 @@ def translated(settings: KafkaSettings) -> Iterator[None]:
     try:
         yield
     except _REFUSALS as error:
-        raise RefusedError(
+        raise rights.refusal(settings, error) or RefusedError(
             f"Kafka at {settings.bootstrap} refused us: {error}. Check the sasl_ keys of [kafka], "
             "and that account's rights"
         ) from None
     except (errors.KafkaError, OSError) as error:
-        raise KafkaError(f"Kafka at {settings.bootstrap}: {error}") from None
+        raise rights.refusal(settings, error) or KafkaError(
+            f"Kafka at {settings.bootstrap}: {error}"
+        ) from None
 
 
 class _LastWarning(logging.Handler):
@@ -102,49 +130,77 @@ def _with_cause() -> Iterator[None]:
         logger.removeHandler(last)
 
 
+def in_sync_replicas(copies: int) -> int:
+    """A write is on two brokers before it counts, unless one broker's restart would then stop all.
+
+    >>> [in_sync_replicas(copies) for copies in (1, 2, 3, 5)]
+    [1, 1, 2, 2]
+    """
+    return 2 if copies > 2 else 1
+
+
 class Admin:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         with _with_cause(), translated(settings):
             self._client = KafkaAdminClient(
-                **connection_options(settings), request_timeout_ms=_TIMEOUT_MS
+                **client_options(settings, KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS)
             )
 
-    def cluster_id(self) -> str:
+    def ids(self, topics: Iterable[str]) -> tuple[str, dict[str, str]]:
         with translated(self._settings):
-            return str(self._metadata()["cluster_id"])
+            found = self._metadata(list(topics))
+        return str(found["cluster_id"]), {t["name"]: str(t["topic_id"]) for t in found["topics"]}
 
-    def _metadata(self) -> Any:
+    def _metadata(self, topics: list[str]) -> Any:
         """`describe_cluster` raises KeyError on Kafka 3.6, and no other public call gives these."""
-        return self._client._manager.run(self._client._get_cluster_metadata, [])
+        found = self._client._manager.run(self._client._get_cluster_metadata, topics)
+        for topic in found["topics"]:
+            error = errors.for_code(topic["error_code"])
+            if error is errors.TopicAuthorizationFailedError:
+                raise rights.lacking(f"Describe on the topic {topic['name']}")
+            if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+                raise error(topic["name"])
+        return found | {"topics": [topic for topic in found["topics"] if not topic["error_code"]]}
 
     def describe(self, topic: str) -> TopicState | None:
         with translated(self._settings):
-            [found] = self._client.describe_topics([topic])
-            error = errors.for_code(found["error_code"])
-            if error is errors.UnknownTopicOrPartitionError:
+            if not (described := self._metadata([topic])["topics"]):
                 return None
-            if error is not errors.NoError:
-                raise error(topic)
             resource = ConfigResource(ConfigResourceType.TOPIC, topic)
             config = self._client.describe_configs([resource], config_filter="all")["topic"][topic]
-        values = {key: entry["value"] for key, entry in config.items()}
-        return TopicState(str(found["topic_id"]), len(found["partitions"]), values)
+        [found], values = described, {key: entry["value"] for key, entry in config.items()}
+        # A broker that does not say what is allowed is left to refuse it later.
+        allowed = found.get("authorized_operations") or ("READ", "WRITE", "DESCRIBE_CONFIGS")
+        return TopicState(str(found["topic_id"]), len(found["partitions"]), values, allowed)
 
     def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         with translated(self._settings):
-            copies = min(3, len(self._metadata()["brokers"]))
+            copies = self._settings.replication or min(3, len(self._metadata([])["brokers"]))
             wanted = {
                 "num_partitions": partitions,
-                "replication_factor": self._settings.replication or copies,
-                "configs": dict(config),
+                "replication_factor": copies,
+                "configs": {"min.insync.replicas": str(in_sync_replicas(copies)), **config},
             }
             try:
                 with suppress(errors.TopicAlreadyExistsError):  # another worker was first
                     self._client.create_topics({topic: wanted})
+            except errors.AuthorizationError:
+                raise rights.lacking(f"Create on the topic {topic}") from None
             except _UNACCEPTABLE as error:
                 raise RefusedError(f"Kafka would not create the topic {topic}: {error}") from None
             self._client.wait_for_topics([topic])
+
+    def configure(self, topic: str, config: Mapping[str, str]) -> bool:
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic, dict(config))
+        with translated(self._settings):
+            answers = self._client.alter_configs([resource], raise_on_unknown=False)
+        return bool(answers["topic"][topic] == "OK")
+
+    def group_topics(self) -> set[str]:
+        group = self._settings.group
+        with translated(self._settings):
+            return {at.topic for at in self._client.list_group_offsets(group)[group]}
 
     def earliest(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.EARLIEST, IsolationLevel.READ_UNCOMMITTED)

@@ -7,7 +7,7 @@ from typing import cast
 from cordstream.config.sections import KafkaSettings
 from cordstream.schema.errors import InputError
 from cordstream.transports.kafka.admin import Admin
-from cordstream.transports.kafka.interface import Consumer, Producer
+from cordstream.transports.kafka.interface import MAX_RECORD_BYTES, Consumer, Producer
 
 
 class KafkaClients:
@@ -24,5 +24,5 @@ class KafkaClients:
     def consumer(self, member: str | None = None) -> Consumer:
         return cast(Consumer, self._adapter.Consumer(self._settings, member))
 
-    def producer(self, member: str | None = None) -> Producer:
-        return cast(Producer, self._adapter.Producer(self._settings, member))
+    def producer(self, member: str | None = None, most_bytes: int = MAX_RECORD_BYTES) -> Producer:
+        return cast(Producer, self._adapter.Producer(self._settings, member, most_bytes))

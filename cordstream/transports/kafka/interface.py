@@ -1,6 +1,6 @@
 """What cordstream needs of a Kafka client. Every call raises `KafkaError` rather than skip."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from cordstream.compiled import Array
@@ -11,7 +11,7 @@ Offsets: TypeAlias = Mapping[Partition, int]
 Headers: TypeAlias = list[tuple[str, bytes]]
 
 TIMEOUT_S = 10.0  # of any one call, and of a transaction
-MAX_RECORD_BYTES = 1_000_000  # under the brokers' default
+MAX_RECORD_BYTES = 1_000_000  # under the brokers' default; a topic may allow less
 
 
 def heartbeat_ms(session_ms: int) -> int:
@@ -85,8 +85,11 @@ class Consumer(Protocol):
 
 
 class Producer(Protocol):
-    def begin(self, offsets: Offsets, note: str, group_token: object) -> None:
-        """Open a transaction that commits these offsets. Fails if the group has moved on."""
+    def begin(self, offsets: Offsets, notes: Mapping[str, str], group_token: object) -> None:
+        """Open a transaction that commits these offsets, if any, each with its topic's note.
+
+        It fails if the group has moved on.
+        """
 
     def send(self, outgoing: Outgoing) -> None: ...
 
@@ -100,10 +103,29 @@ class TopicState(NamedTuple):
     id: str
     partitions: int
     config: Mapping[str, str]
+    rights: Collection[str]  # what this account may do with it, such as READ and WRITE
+
+    @property
+    def tombstones_kept_ms(self) -> int | None:
+        """None unless the topic is compacted."""
+        compacted = "compact" in self.config.get("cleanup.policy", "")
+        return int(self.config["delete.retention.ms"]) if compacted else None
+
+    @property
+    def most_bytes(self) -> int:
+        """Of one batch of records."""
+        return min(int(self.config.get("max.message.bytes", MAX_RECORD_BYTES)), MAX_RECORD_BYTES)
 
 
 class Admin(Protocol):
-    def cluster_id(self) -> str: ...
+    def ids(self, topics: Iterable[str]) -> tuple[str, dict[str, str]]:
+        """The cluster's id, and those of the topics that exist, in one request."""
+
+    def group_topics(self) -> set[str]:
+        """The topics for which the consumer group has offsets."""
+
+    def configure(self, topic: str, config: Mapping[str, str]) -> bool:
+        """Change some settings. False if the brokers do not allow it."""
 
     def describe(self, topic: str) -> TopicState | None: ...
 
@@ -129,5 +151,5 @@ class Clients(Protocol):
     def consumer(self, member: str | None = None) -> Consumer:
         """`member` names a static member of the group; without it, the consumer is in none."""
 
-    def producer(self, member: str | None = None) -> Producer:
+    def producer(self, member: str | None = None, most_bytes: int = MAX_RECORD_BYTES) -> Producer:
         """With `member` it is transactional, and fences that member's earlier producers."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import repeat
@@ -14,9 +14,10 @@ import numpy as np
 from confluent_kafka import Message, TopicPartition
 
 from cordstream.config.sections import KafkaSettings
+from cordstream.schema.errors import InputError
+from cordstream.transports.kafka import rights
 from cordstream.transports.kafka.admin import security_protocol
 from cordstream.transports.kafka.interface import (
-    MAX_RECORD_BYTES,
     REBALANCING,
     TIMEOUT_S,
     KafkaError,
@@ -28,6 +29,7 @@ from cordstream.transports.kafka.interface import (
     Records,
     heartbeat_ms,
 )
+from cordstream.transports.kafka.options import passed_through
 
 _TIMEOUT_MS = int(TIMEOUT_S * 1000)
 
@@ -50,7 +52,16 @@ def _options(settings: KafkaSettings, **others: Any) -> dict[str, Any]:
         "sasl_password": settings.sasl_password and settings.sasl_password.reveal(),
         **others,
     }
-    return {key.replace("_", "."): value for key, value in options.items() if value is not None}
+    if settings.sasl_token_url:
+        options |= {
+            "sasl_oauthbearer_method": "oidc",
+            "sasl_oauthbearer_token_endpoint_url": settings.sasl_token_url,
+            "sasl_oauthbearer_client_id": options.pop("sasl_username"),
+            "sasl_oauthbearer_client_secret": options.pop("sasl_password"),
+            "sasl_oauthbearer_scope": settings.sasl_scope,
+        }
+    ours = {key.replace("_", "."): value for key, value in options.items() if value is not None}
+    return ours | passed_through("librdkafka", settings.librdkafka)
 
 
 @contextmanager
@@ -58,7 +69,16 @@ def _translated(settings: KafkaSettings) -> Iterator[None]:
     try:
         yield
     except (kafka.KafkaException, BufferError) as error:
-        raise KafkaError(f"Kafka at {settings.bootstrap}: {error}") from None
+        raise rights.refusal(settings, error) or KafkaError(
+            f"Kafka at {settings.bootstrap}: {error}"
+        ) from None
+
+
+def _client(kind: Any, options: dict[str, Any]) -> Any:
+    try:
+        return kind(options)
+    except kafka.KafkaException as error:
+        raise InputError(f"kafka.librdkafka: {error.args[0].str()}") from None
 
 
 class Consumer:
@@ -84,8 +104,7 @@ class Consumer:
             queued_min_messages=60_000,
             queued_max_messages_kbytes=16 * 1024,
         )
-        with _translated(settings):
-            self._client = kafka.Consumer(options)
+        self._client = _client(kafka.Consumer, options)
 
     def join(self, topics: Sequence[str]) -> None:
         def assigned(client: Any, partitions: list[Any]) -> None:
@@ -162,7 +181,7 @@ def _columns(messages: list[Any]) -> Records:
 
 
 class Producer:
-    def __init__(self, settings: KafkaSettings, member: str | None) -> None:
+    def __init__(self, settings: KafkaSettings, member: str | None, most_bytes: int) -> None:
         self._settings, self._transactional = settings, member is not None
         self._failures: deque[Any] = deque(maxlen=1)
         options = _options(
@@ -174,7 +193,8 @@ class Producer:
             compression_type=settings.compression,
             linger_ms=5,  # `finish` sends at once
             batch_num_messages=2500,  # so that the broker works while the rest is produced
-            message_max_bytes=MAX_RECORD_BYTES,
+            message_max_bytes=most_bytes,
+            batch_size=most_bytes * 9 // 10,
             message_timeout_ms=_TIMEOUT_MS,
             retry_backoff_ms=2,
             queue_buffering_max_messages=0,  # callers bound it: they finish each batch
@@ -182,16 +202,17 @@ class Producer:
         if not self._transactional:  # a commit reports failures without a callback per record
             options["delivery.report.only.error"] = True
             options["on_delivery"] = lambda error, _message: self._failures.append(error)
-        with _translated(settings):
-            self._client = kafka.Producer(options)
-            if self._transactional:
+        self._client = _client(kafka.Producer, options)
+        if self._transactional:
+            with _translated(settings):
                 self._client.init_transactions(TIMEOUT_S)
 
-    def begin(self, offsets: Offsets, note: str, group_token: object) -> None:
-        entries = [TopicPartition(*at, offset, note) for at, offset in offsets.items()]
+    def begin(self, offsets: Offsets, notes: Mapping[str, str], group_token: object) -> None:
+        entries = [TopicPartition(*at, offset, notes[at[0]]) for at, offset in offsets.items()]
         with _translated(self._settings):
             self._client.begin_transaction()
-            self._client.send_offsets_to_transaction(entries, group_token, TIMEOUT_S)
+            if entries:
+                self._client.send_offsets_to_transaction(entries, group_token, TIMEOUT_S)
 
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, partition, headers, timestamp = outgoing

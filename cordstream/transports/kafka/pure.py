@@ -1,6 +1,6 @@
 """The interface over kafka-python."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from operator import attrgetter
@@ -18,9 +18,8 @@ from kafka import (
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from cordstream.config.sections import KafkaSettings
-from cordstream.transports.kafka.admin import connection_options, translated
+from cordstream.transports.kafka.admin import client_options, translated
 from cordstream.transports.kafka.interface import (
-    MAX_RECORD_BYTES,
     REBALANCING,
     TIMEOUT_S,
     KafkaError,
@@ -60,8 +59,9 @@ class Consumer:
         self._reading: list[Any] = []
         session_ms = int(settings.session_timeout * 1000)
         with translated(settings):
-            self._client = KafkaConsumer(
-                **connection_options(settings),
+            options = client_options(
+                settings,
+                KafkaConsumer,
                 group_id=member and settings.group,
                 group_instance_id=member,
                 enable_auto_commit=False,
@@ -75,6 +75,7 @@ class Consumer:
                 fetch_max_wait_ms=100,
                 metrics_enabled=False,
             )
+            self._client = KafkaConsumer(**options)
         self._listener = _Listener(self._client)
 
     def join(self, topics: Sequence[str]) -> None:
@@ -143,18 +144,19 @@ def _columns(records: list[Any]) -> Records:
 
 
 class Producer:
-    def __init__(self, settings: KafkaSettings, member: str | None) -> None:
+    def __init__(self, settings: KafkaSettings, member: str | None, most_bytes: int) -> None:
         self._settings, self._transactional = settings, member is not None
         self._futures: list[Any] = []
         with translated(settings):
-            self._client = KafkaProducer(
-                **connection_options(settings),
+            options = client_options(
+                settings,
+                KafkaProducer,
                 transactional_id=member and f"{settings.group}-{member}",
                 transaction_timeout_ms=_TIMEOUT_MS,
                 compression_type=None if settings.compression == "none" else settings.compression,
-                batch_size=512 * 1024,
+                batch_size=most_bytes // 2,
                 linger_ms=1000,  # `finish` sends at once
-                max_request_size=MAX_RECORD_BYTES,
+                max_request_size=most_bytes,
                 max_block_ms=_TIMEOUT_MS,
                 request_timeout_ms=_TIMEOUT_MS // 2,
                 delivery_timeout_ms=_TIMEOUT_MS,
@@ -162,13 +164,17 @@ class Producer:
                 allow_auto_create_topics=False,
                 metrics_enabled=False,
             )
+            self._client = KafkaProducer(**options)
         if self._transactional:
             self._bounded(self._client.init_transactions)
 
-    def begin(self, offsets: Offsets, note: str, group_token: object) -> None:
-        entries = {TopicPartition(*at): OffsetAndMetadata(n, note, -1) for at, n in offsets.items()}
+    def begin(self, offsets: Offsets, notes: Mapping[str, str], group_token: object) -> None:
+        entries = {
+            TopicPartition(*at): OffsetAndMetadata(n, notes[at[0]], -1) for at, n in offsets.items()
+        }
         self._bounded(self._client.begin_transaction)
-        self._bounded(lambda: self._client.send_offsets_to_transaction(entries, group_token))
+        if entries:
+            self._bounded(lambda: self._client.send_offsets_to_transaction(entries, group_token))
 
     def send(self, outgoing: Outgoing) -> None:
         topic, keys, values, partition, headers, timestamp = outgoing

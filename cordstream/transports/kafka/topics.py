@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from cordstream.logs import log
 from cordstream.schema.limits import MAX_PARTITIONS
+from cordstream.transports.kafka import rights
 from cordstream.transports.kafka.interface import Admin, KafkaError, RefusedError, TopicState
 from cordstream.transports.kafka.names import TopicNames
 
@@ -19,10 +21,11 @@ RETAINED = {
     "segment.ms": str(24 * _HOUR_MS),
     "retention.ms": str(7 * 24 * _HOUR_MS),
 }
+_BOUNDS = ("segment.ms", "max.compaction.lag.ms")
 _INFLATION_CAP = {"max.decompressed.message.bytes": str(16 * 2**20)}
 REATTACH = (
-    "If this is intended, start one worker with `cordstream run --reattach`: it keeps the stored "
-    "users, reads on from the oldest input that remains, and publishes everyone again"
+    "If this is intended, start each worker with `cordstream run --reattach`: it keeps the stored "
+    "users, reads on from the oldest unread input that remains, and publishes everyone again"
 )
 
 
@@ -32,14 +35,34 @@ def ensure_topic(admin: Admin, name: str, partitions: int, config: Mapping[str, 
         state = admin.describe(name)
     if state is None:
         raise KafkaError(f"the topic {name} is not there yet")
-    if config is COMPACTED and state.config.get("cleanup.policy") != "compact":
+    if config is COMPACTED:
+        _require_compaction(admin, name, state)
+    return state
+
+
+def _require_compaction(admin: Admin, name: str, state: TopicState) -> None:
+    rights.require(["Describe_Configs"], name, state)
+    if state.config.get("cleanup.policy") != "compact":
         raise RefusedError(
             f"the Kafka topic {name} has cleanup.policy={state.config.get('cleanup.policy')}, so "
             "Kafka would in time delete current records. Run `kafka-configs.sh --bootstrap-server "
             f"HOST:PORT --alter --topic {name} --add-config cleanup.policy=compact`, or set "
             "kafka.memberships to a new name and `cordstream run` creates the topics"
         )
-    return state
+    # Kafka's own default is never to force a compaction, which could keep erased users for ever.
+    bound = {key: COMPACTED[key] for key in _BOUNDS if int(state.config[key]) > int(COMPACTED[key])}
+    if bound and not admin.configure(name, bound):
+        settings = ",".join(f"{key}={value}" for key, value in bound.items())
+        log.error(
+            "erased users may stay on this Kafka topic, whose settings this account cannot change",
+            topic=name,
+            remedy=f"kafka-configs.sh --alter --topic {name} --add-config {settings}",
+        )
+
+
+def roll_ms(state: TopicState) -> int:
+    """How old a compacted topic's newest segment must be before a write ends it."""
+    return min(int(config[key]) for key in _BOUNDS for config in (state.config, COMPACTED))
 
 
 def ensure_input(admin: Admin, name: str, partitions: int) -> TopicState:
@@ -64,20 +87,29 @@ def ensure_topics(admin: Admin, names: TopicNames, partitions: int) -> dict[str,
         (names.dead_letters, 1, RETAINED),
     ]:
         found[name] = ensure_topic(admin, name, count, config)
+    for name, state in found.items():
+        read = ["Read"] * (name not in (names.segments, names.dead_letters))
+        rights.require(read + ["Write"] * (name not in names.inputs), name, state)
     return found
 
 
-def fingerprint(admin: Admin, names: TopicNames) -> dict[str, str]:
-    """The ids of the cluster, and of each existing topic whose loss would lose something."""
-    roles = {
+def roles(names: TopicNames, consumes: bool) -> dict[str, str]:
+    """The topics whose loss would lose something. A config may name another events topic."""
+    followed = {
         "input": names.profiles,
         "memberships": names.memberships,
         "changelog": names.changelog,
         "control": names.control,
     }
-    states = {role: (name, admin.describe(name)) for role, name in roles.items()}
-    ids = {role: f"{name} ({state.id})" for role, (name, state) in states.items() if state}
-    return {"cluster": admin.cluster_id(), **ids}
+    consumed = {"homes": names.homes, f"events/{names.events}": names.events}
+    return followed | {role: name for role, name in consumed.items() if name and consumes}
+
+
+def fingerprint(admin: Admin, roles: Mapping[str, str]) -> dict[str, str]:
+    """The id of the cluster, and each role's topic with its id, or else ""."""
+    cluster, ids = admin.ids(roles.values())
+    found = {role: f"{name} ({ids[name]})" if name in ids else "" for role, name in roles.items()}
+    return {"cluster": cluster, **found}
 
 
 def refuse_if_changed(stored: Mapping[str, str], now: Mapping[str, str]) -> None:
@@ -86,9 +118,9 @@ def refuse_if_changed(stored: Mapping[str, str], now: Mapping[str, str]) -> None
             f"this state belongs to the Kafka cluster {stored['cluster']}, but kafka.bootstrap "
             f"leads to another cluster, {now['cluster']}. {REATTACH}"
         )
-    for role, was in stored.items():
-        if now.get(role) != was:
+    for role, found in now.items():
+        if (was := stored.get(role) or found) != found:
             raise RefusedError(
-                f"the {role} topic was deleted, recreated or renamed: the state knows {was}, and "
-                f"Kafka has {now.get(role, 'none')}. {REATTACH}"
+                f"the {role.partition('/')[0]} topic was deleted, recreated or renamed: the state "
+                f"knows {was}, and Kafka has {found or 'none'}. {REATTACH}"
             )

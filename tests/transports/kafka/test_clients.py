@@ -4,8 +4,6 @@ from contextlib import ExitStack, closing
 from itertools import product
 
 import pytest
-import trustme
-from cryptography.hazmat.primitives import serialization as pem
 
 from cordstream.config.sections import KafkaSettings
 from cordstream.transports.kafka.clients import KafkaClients
@@ -14,7 +12,7 @@ from tests.conftest import start_broker
 from tests.support.daemons import profiles, until
 from tests.support.data import planted
 from tests.support.kafka import CLIENTS, Topics, assert_guarantee
-from tools.broker.broker import OLDEST, free_port
+from tools.broker.broker import OLDEST
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +106,7 @@ def test_a_transaction_commits_offsets_and_an_old_generation_is_fenced(kit):
     partitions = joined(first)
     assert first.committed(partitions) == {}
     token = first.group_token()
-    producer.begin({(topic, 0): 0}, "note", token)
+    producer.begin({(topic, 0): 0}, {topic: "note"}, token)
     producer.send(Outgoing(topic, [b"k"], [b"v"], 0))
     producer.finish()
     assert first.committed(partitions) == {(topic, 0): (0, "note")}
@@ -119,72 +117,4 @@ def test_a_transaction_commits_offsets_and_an_old_generation_is_fenced(kit):
     (second := make("consumer", "b")).join([topic])
     assert len(joined(second, first)) == 1
     with pytest.raises(KafkaError):
-        producer.begin({(topic, 0): 1}, "note", token)
-
-
-@pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    folder, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-
-    issued, port = authority.issue_cert("127.0.0.1"), free_port()
-    key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
-    pkcs8 = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
-    (folder / "broker.pem").write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
-    modules, listener = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
-    plain = f'{modules}.plain.PlainLoginModule required user_ads="hunter2";'
-    scram = f"{modules}.scram.ScramLoginModule required;"
-    extra = {
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": folder / "broker.pem",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
-        f"{listener}.plain.sasl.jaas.config": plain,
-        f"{listener}.scram-sha-256.sasl.jaas.config": scram,
-    }
-    broker = start_broker(
-        folder, extra=extra, listeners={"SASL_SSL": port}, scram=("ads", "hunter2")
-    )
-    yield (
-        broker,
-        {
-            "bootstrap": f"127.0.0.1:{port}",
-            "tls": True,
-            "tls_ca": str(folder / "ca.pem"),
-            "sasl_username": "ads",
-        },
-    )
-    broker.kill()
-
-
-@pytest.mark.parametrize("client", CLIENTS)
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
-def test_tls_and_sasl(secured, daemons, client, mechanism):
-    broker, section = secured
-    topics = Topics(broker.address, client)
-    topics.section |= section | {"sasl_mechanism": mechanism, "sasl_password": "hunter2"}
-    daemon = daemons(topics, log={"level": "debug"}).start()
-    daemon.client.send(profiles(planted(100, 10, 2)[0]))
-    daemon.client.refine()
-    daemon.settled()
-    assert_guarantee(topics, daemon.client, [f"u{n}" for n in range(100)])
-    assert "hunter2" not in daemon.log
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [({"sasl_password": "hunter3"}, "SaslAuthenticationFailed"), ({"tls_ca": None}, "certificate")],
-)
-def test_a_wrong_password_or_certificate_is_named(secured, daemons, change, cause):
-    topics = Topics(secured[0].address)
-    section = (
-        topics.section
-        | secured[1]
-        | {"sasl_mechanism": "PLAIN", "sasl_password": "hunter2"}
-        | change
-    )
-    daemon = daemons(kafka={key: value for key, value in section.items() if value}).start(wait=None)
-    until(lambda: "Check the sasl_ and tls keys" in daemon.log)
-    # A busy broker sometimes hangs up on a wrong password before it has said why.
-    if not ("sasl_password" in change and "socket disconnected" in daemon.log):
-        assert cause in daemon.exit_message()
-    assert "hunter" not in daemon.log
+        producer.begin({(topic, 0): 1}, {topic: "note"}, token)

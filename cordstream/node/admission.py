@@ -1,0 +1,57 @@
+"""Deciding which arriving records take effect, before anything is published."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from cordstream.clock import Clock
+from cordstream.compiled import Array
+from cordstream.records.freshness import Freshness
+from cordstream.records.keys import KeyIndex
+from cordstream.records.precedence import Admission, judge, set_standings, standings
+from cordstream.records.record import is_profile
+from cordstream.records.users import Users
+from cordstream.store.erasures import read_erasures
+from cordstream.store.writer import Writer
+
+_USUAL_SKEW_MS = 60_000
+
+
+class Gate:
+    """Every record that is stored must pass through `admit`, or be given to `note`."""
+
+    def __init__(self, store: Writer, clock: Clock) -> None:
+        self._clock = clock
+        newest_ms, usual_ms = store.progress.newest_ms, clock.now_ms()
+        ahead = newest_ms > usual_ms + _USUAL_SKEW_MS
+        erased = read_erasures(store.connection)["key"]
+        self._freshness = Freshness(usual_ms if ahead else newest_ms, erased)
+        # One bound for everyone would put each profile in doubt until that time has come.
+        for users in store.records() if ahead else ():
+            self.note(users.records[users.records["ts"] > usual_ms])
+
+    def note(self, records: Array) -> None:
+        self._freshness.note(records)
+
+    def admit(self, users: Users, fetch: Callable[[Array], Array]) -> tuple[Users, Counter[str]]:
+        """Each user's last record that takes effect, and what became of all of them.
+
+        `fetch` gives identities' present records.
+        """
+        admissions = np.zeros(len(users), np.uint8)
+        if (doubtful := self._freshness.note(users.records)).any():
+            keys = users.identities
+            asked = KeyIndex.of_rows(keys[doubtful]).get(keys)
+            rows = np.flatnonzero(asked >= 0)
+            arriving, stored = standings(users.records)[rows], fetch(keys[doubtful])
+            admissions[rows] = judge(arriving, asked[rows], standings(stored), self._clock.now_ms())
+            set_standings(users.records, rows, arriving)
+        outcomes = count_outcomes(admissions, ~is_profile(users.records))
+        return users.where(admissions == Admission.ACCEPTED).latest(), outcomes
+
+
+def count_outcomes(admissions: Array, erases: Array) -> Counter[str]:
+    accepted, stale, suppressed = np.bincount(admissions, minlength=len(Admission)).tolist()
+    erased = int(np.count_nonzero(erases & (admissions == Admission.ACCEPTED)))
+    return Counter(accepted=accepted - erased, erased=erased, stale=stale, suppressed=suppressed)
