@@ -108,7 +108,9 @@ class Connection:
         if founds:
             agreement.claim(reattach)
         history, ids = agreement.topics(reattach), topics.fingerprint(self.admin, self._roles)
-        if reattach:
+        if not reattach:  # a topic may have gone, and been made again, since the first check
+            topics.refuse_if_changed(store.progress.kafka, ids)
+        else:
             self.post(self.control.put("reattached", uuid.uuid4().hex))
             self.control.catch_up()
         # Counters are never dropped, even by a node whose own config has no events.

@@ -5,8 +5,11 @@ import random
 import resource
 import signal
 import time
+from contextlib import closing
 
 import psutil
+from kafka import KafkaAdminClient
+from kafka.protocol.admin import AlterClientQuotasRequest as Request
 
 from tests.support.daemons import Daemon, schema_section, until
 from tests.support.kafka import CLIENTS, Topics
@@ -132,6 +135,34 @@ class Trial:
         self.lookups_answer(ready=True)
         return "no room on the disk, then room again"
 
+    def quota(self):
+        """The broker holds a client's connection back for as long as it has overdrawn."""
+
+        def limit(rate):
+            entity = Request.EntryData.EntityData(entity_type="client-id", entity_name="cordstream")
+            op = Request.EntryData.OpData(key="producer_byte_rate", value=rate, remove=not rate)
+            request = Request(entries=[Request.EntryData(entity=[entity], ops=[op])])
+            admin._manager.run(send, request)
+
+        async def send(request):
+            assert not (await admin._manager.send(request)).entries[0].error_code
+
+        with closing(KafkaAdminClient(bootstrap_servers=self.broker.address)) as admin:
+            limit(30_000.0)
+            (
+                self.daemon.kill(),
+                time.sleep(15),
+                self.daemon.start(wait="/healthz"),
+            )  # for a large step
+            published = self.daemon.metric("memberships_published_total")
+            until(
+                lambda: self.daemon.metric("memberships_published_total") > published + 20_000,
+                300,
+                1,
+            )
+            limit(0.0)
+        return "a backlog under a quota of 30 kB/s"
+
     def dead_children(self):
         for _ in range(5):
             deaths = self.daemon.log.count("an HTTP process died")
@@ -159,6 +190,7 @@ def main():
                     trial.broker_frozen,
                 ),
                 *(trial.slow_refinement, trial.aborted_transactions, trial.dead_children),
+                trial.quota,
                 lambda trial=trial: trial.kills(options.kills),
             ]
             with trial.daemon:

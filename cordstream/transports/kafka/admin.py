@@ -22,7 +22,7 @@ from cordstream.schema.errors import InputError, suggest
 from cordstream.transports.kafka import rights
 from cordstream.transports.kafka.hanging import abort_hanging
 from cordstream.transports.kafka.interface import KafkaError, Partition, RefusedError, TopicState
-from cordstream.transports.kafka.oauth import shared_tokens
+from cordstream.transports.kafka.oauth import tokens_for
 from cordstream.transports.kafka.options import passed_through
 
 _TIMEOUT_MS = 4000
@@ -50,10 +50,6 @@ def client_options(settings: KafkaSettings, client: Any, **own: Any) -> dict[str
 
 
 def _connection_options(settings: KafkaSettings) -> dict[str, Any]:
-    password, tokens = settings.sasl_password and settings.sasl_password.reveal(), None
-    if url := settings.sasl_token_url:
-        tokens = shared_tokens(url, settings.sasl_username, password, settings.sasl_scope)
-        tokens.token()  # here, since the client's own thread would hide why it failed
     return {
         "bootstrap_servers": settings.bootstrap.replace(" ", "").split(","),
         "client_id": "cordstream",
@@ -63,8 +59,8 @@ def _connection_options(settings: KafkaSettings) -> dict[str, Any]:
         "ssl_context": _tls_context(settings) if settings.tls else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.sasl_username,
-        "sasl_plain_password": password,
-        "sasl_oauth_token_provider": tokens,
+        "sasl_plain_password": settings.sasl_password and settings.sasl_password.reveal(),
+        "sasl_oauth_token_provider": tokens_for(settings),
     }
 
 
@@ -146,6 +142,8 @@ class Admin:
             self._client = KafkaAdminClient(
                 **client_options(settings, KafkaAdminClient, request_timeout_ms=_TIMEOUT_MS)
             )
+        # Its refreshes would make a deleted topic again, with the brokers' default settings.
+        self._client._manager.cluster.config["allow_auto_create_topics"] = False
 
     def ids(self, topics: Iterable[str]) -> tuple[str, dict[str, str]]:
         with translated(self._settings):

@@ -29,6 +29,7 @@ from cordstream.transports.kafka.interface import (
     Records,
     heartbeat_ms,
 )
+from cordstream.transports.kafka.oauth import tokens_for
 from cordstream.transports.kafka.options import passed_through
 
 _TIMEOUT_MS = int(TIMEOUT_S * 1000)
@@ -52,15 +53,11 @@ def _options(settings: KafkaSettings, **others: Any) -> dict[str, Any]:
         "sasl_password": settings.sasl_password and settings.sasl_password.reveal(),
         **others,
     }
-    if settings.sasl_token_url:
-        options |= {
-            "sasl_oauthbearer_method": "oidc",
-            "sasl_oauthbearer_token_endpoint_url": settings.sasl_token_url,
-            "sasl_oauthbearer_client_id": options.pop("sasl_username"),
-            "sasl_oauthbearer_client_secret": options.pop("sasl_password"),
-            "sasl_oauthbearer_scope": settings.sasl_scope,
-        }
+    if tokens := tokens_for(settings):
+        del options["sasl_username"], options["sasl_password"]
     ours = {key.replace("_", "."): value for key, value in options.items() if value is not None}
+    if tokens:
+        ours["oauth_cb"] = lambda _: (tokens.token(), tokens.expires_at)
     return ours | passed_through("librdkafka", settings.librdkafka)
 
 
