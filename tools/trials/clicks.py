@@ -38,6 +38,7 @@ class Clicking(threading.Thread):
             with self._lock:
                 for n in self._rng.sample(range(_READERS), _VISITS_PER_TICK):
                     self._erase(n) if self._rng.random() < 0.05 else self._visit(n)
+            self._producer.poll(0)
             time.sleep(_TICK_S)
 
     def _send(self, n, value, **options):
