@@ -11,6 +11,7 @@ _MODULES = {
     "NCSOM": "cordstream.estimators",
     "OrdinalTiers": "cordstream.estimators",
     "RTC": "cordstream.estimators",
+    "derive_profiles": "cordstream.transports.files.frames",
     "Client": "cordstream.transports.client",
     "ProfileProducer": "cordstream.transports.producer",
 }

@@ -16,7 +16,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cordstream.schema.status import LOOKUP_BUCKETS_S, Status
+from cordstream.schema.status import LOOKUP_BUCKETS_S, Skip, Status
 
 OUTCOMES = (
     "accepted",
@@ -27,6 +27,7 @@ OUTCOMES = (
     "forwarded",
     "expired",
     "skipped",
+    "refused",
     "replayed",
 )
 VERDICTS = ("published", "unchanged", "pinned", "failed")
@@ -65,6 +66,8 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self.records = self._counter("records", "Records, by outcome.", outcome=OUTCOMES)
+        reasons = [skip.name.lower() for skip in Skip]
+        self.skipped = self._counter("skipped", "Sound input not counted, by why.", reason=reasons)
         self.published = self._counter("memberships_published", "Sent to Kafka, or withdrawn.")
         self.rebuilds = self._counter("tree_rebuilds", "Times the full CF-tree made room.")
         self.renewals = self._counter("tree_renewals", "Times it was made anew from the store.")

@@ -45,13 +45,14 @@ def _config(options: Options) -> "Config":
 
     from cordstream.config import parse_config
     from cordstream.config.sections import SchemaSettings
-    from cordstream.daemon.demo import SCHEMA
+    from cordstream.daemon.demo import EVENTS, SCHEMA
 
     config = options.config if options.config_path else parse_config("", os.environ)
     return replace(
         config,
         schema=SchemaSettings(topics=tuple(SCHEMA.names), levels=SCHEMA.topics[0].levels),
         model=replace(config.model, refine_every=min(config.model.refine_every, Duration(3))),
+        events=EVENTS,
         kafka=None,
     )
 
@@ -60,20 +61,20 @@ def _feed(
     service: "Service", frontend: "Frontend", url: str, seconds: float, as_json: bool
 ) -> None:
     from cordstream.clock import wall_ms
-    from cordstream.commands.definitions import Refine
-    from cordstream.daemon.demo import SCHEMA, TICK_S, profiles
+    from cordstream.commands.definitions import IngestEvents, Refine
+    from cordstream.daemon.demo import TICK_S, clicks
     from cordstream.node.handlers import dispatch
 
     try:
-        batches = profiles(iter(wall_ms, None))
+        bodies = clicks(iter(wall_ms, None))
         with suppress(RequestError):  # the daemon is stopping
-            frontend.submit(next(batches), SCHEMA)
+            dispatch(frontend, IngestEvents(next(bodies), "application/json"))
             dispatch(frontend, Refine())
             click.echo(
                 f"\nDashboard:  {url}/\nTry:        curl {url}/v1/users/reader-1\n", err=as_json
             )
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline and not service.stopping.wait(TICK_S):
-                frontend.submit(next(batches), SCHEMA)
+                dispatch(frontend, IngestEvents(next(bodies), "application/json"))
     finally:
         service.stopping.set()

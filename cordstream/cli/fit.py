@@ -23,7 +23,7 @@ def _segments(
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True)
 @click.option("--segments", metavar="K", callback=_segments, help="A number, or auto.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Seeds the random starts.")
 @click.option(
@@ -33,9 +33,13 @@ def _segments(
 )
 @common
 def command(
-    options: Options, file: str, segments: int | str | None, seed: int | None, report: Path | None
+    options: Options,
+    files: tuple[str, ...],
+    segments: int | str | None,
+    seed: int | None,
+    report: Path | None,
 ) -> None:
-    """Find the segments of FILE (- is stdin), and store them for `run` to continue from."""
+    """Add FILES or folders (- is stdin) to the state, and find its segments for `run`."""
     from msgspec.structs import asdict, replace
 
     from cordstream.daemon.fitting import fit
@@ -51,7 +55,7 @@ def command(
             stored = (
                 state.schema if state.model or state.folded_users() or state.unfolded() else None
             )
-    with reading(file, config, options.state, stored) as source, progress_bar() as progress:
+    with reading(files, config, options.state, stored) as source, progress_bar() as progress:
         cost = fit(options.state, config, source, progress)
     with Reader(options.state) as state:
         found = replace(describe_segments(state), cost=round(cost, 4))

@@ -8,7 +8,7 @@ from cordstream.cli.reading import reading
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True)
 @click.option("--encoding", help="Of a text file that is not UTF-8, such as cp1252.")
 @click.option("--table", help="The SQLite table or the xlsx sheet to read.")
 @click.option(
@@ -17,10 +17,10 @@ from cordstream.cli.reading import reading
     help="What a row is, if the file does not show it.",
 )
 @common
-def command(options: Options, file: str, **given: str | None) -> None:
-    """Print a commented config for FILE: its user ids, topics and scales.
+def command(options: Options, files: tuple[str, ...], **given: str | None) -> None:
+    """Print a commented config for FILES: their user ids, topics and scales.
 
-    FILE is a table, click events or an access log; it may be compressed, or - for stdin. With
+    Each is a table, click events, a log or a folder; it may be compressed, or - for stdin. With
     --config, that file's [input] and [events] guide the reading and are carried over.
     """
     import tomllib
@@ -34,7 +34,7 @@ def command(options: Options, file: str, **given: str | None) -> None:
     config = options.config if options.config_path else parse_config("", os.environ)
     chosen = {key: value for key, value in given.items() if value is not None}
     config = replace(config, schema=None, input=replace(config.input, **chosen))
-    with reading(file, config, state=None) as source:
+    with reading(files, config, state=None) as source:
         if config.events and config.events.quantiles is not None:
             for _ in source.batches():  # the edges come from the whole audience
                 pass

@@ -24,8 +24,8 @@ def command(options: Options, user: str, explained: bool) -> None:
                 found = Found(state, [user], options.config.pseudonym_key)
             if found.memberships[0] is None:
                 raise CordstreamError(f"no user {plain(user)} in {options.state}")
-            membership, record = found.one(0), found.records[0]
-            why = explanations.explained(state, membership, record["levels"], record["scaled_from"])
+            membership, subject = found.one(0), explanations.Subject.of(found.records[0])
+            why = explanations.explained(state, membership, subject)
     if options.json:
         print_json(why if explained else membership)
         return

@@ -1,6 +1,6 @@
-"""What the commands that read a FILE share."""
+"""What the commands that read FILES share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,31 +12,32 @@ from cordstream.clock import wall_ms
 
 if TYPE_CHECKING:
     from cordstream.config import Config
+    from cordstream.profiles.settings import CountingSettings
     from cordstream.schema.topics import Schema
     from cordstream.transports.files import Source
 
 
 @contextmanager
 def reading(
-    file: str,
+    files: str | Sequence[str],
     config: "Config",
     state: Path | None,
     stored: "Schema | None" = None,
     keep: str | None = None,
 ) -> Iterator["Source"]:
-    """Open a file, and afterwards print what was assumed of it and which rows were left out.
+    """Open files, and afterwards print what was assumed of them and which rows were left out.
 
     If there is a state in the folder `state`, clicks become levels by its rule.
     """
     from cordstream.transports.files import open_source
 
-    with open_source(file, config, wall_ms(), stored, keep, _max_views(state)) as source:
+    with open_source(files, config, wall_ms(), stored, keep, _counting(state)) as source:
         yield source
     for line in source.report():
         click.echo(plain(line), err=True)
 
 
-def _max_views(state: Path | None) -> int | None:
+def _counting(state: Path | None) -> "CountingSettings | None":
     if state is None or not state.is_dir():
         return None
     from cordstream.store import Reader
@@ -45,4 +46,4 @@ def _max_views(state: Path | None) -> int | None:
     if not exists(state):
         return None
     with Reader(state) as reader:
-        return reader.stored_progress().max_views
+        return reader.stored_progress().counting

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from cordstream.cli.options import Options, common
-from cordstream.cli.printing import print_json
+from cordstream.cli.printing import plain, print_json
 
 if TYPE_CHECKING:
     from cordstream.schema.status import Status
@@ -27,6 +27,8 @@ def command(options: Options) -> None:
         "backlog": f"{status.backlog:,}",
         "model": f"{model}, {status.segments} segments, {status.control}" if model else "none",
         "summary": f"{summary.entries:,} of {summary.capacity:,} entries, radius {summary.radius}",
+        "skipped": ", ".join(f"{count:,} {why}" for why, count in status.skipped.items()),
+        "unmatched": plain(", ".join(f"{one.path} ({one.events:,})" for one in status.unmatched)),
         "waiting for": status.waiting_for,
         "expiry": status.expiry_paused
         and "paused by a clock jump: `cordstream admin resume-expiry`",

@@ -57,7 +57,7 @@ class Agreement:
     def constants(self, homes: int, outputs: int) -> GroupConstants:
         store, control = self._store, self._control
         if self._post and not control.names("identity/"):
-            self._post(control.put("max_views", [store.progress.max_views]))
+            self._post(control.put("counting", store.progress.counting))
         proposed = GroupConstants(store.layout.secret, homes, outputs)
         if (constants := self._settle("identity/", proposed, GroupConstants)) is None:
             raise KafkaError("no worker has started yet")

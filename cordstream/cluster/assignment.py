@@ -22,7 +22,7 @@ from cordstream.model.catalogue import Catalogue, Decision
 from cordstream.node.jobs import STOPS_THE_NODE, Job, wait
 from cordstream.node.pipeline import Step
 from cordstream.node.role import Execute, Polled, RoleContext
-from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS, ProfileBatch
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.transports.kafka.interface import KafkaError, Offsets, Records
 
@@ -123,7 +123,7 @@ class Assignment:
 
     def erase_at_once(self, batch: ProfileBatch) -> None:
         """An erasure takes effect now, however long the queue before its tombstone is."""
-        erasures = batch[batch.kinds != PROFILE]
+        erasures = batch[np.isin(batch.kinds, (ERASE, SUPPRESS, ALLOW))]
         levels = np.zeros((len(erasures), len(self._store.schema)), np.uint8)
         users = self._pipeline.users_of(dataclasses.replace(erasures, levels=levels))
         if own := users[self._intake.owns(users)]:
@@ -167,6 +167,7 @@ class Assignment:
                 self._start(self._join_round(round))
             if name.startswith("command/") and self.leads:
                 self._start(self._reply(name.removeprefix("command/"), execute))
+        self._census.share_clock_if_due()
         if not self._alone:
             self._census.share_if_due()
         if self.leads:

@@ -16,25 +16,19 @@ import numpy as np
 
 from cordstream.records.record import count_removals
 from cordstream.records.users import Layout, Users
-from cordstream.schema.texts import Texts
 from cordstream.store.addresses import groups
-from cordstream.wire.batches import Kind, LogBatch
+from cordstream.wire.batches import Kind, LogBatch, rows_per_batch
 
 
 def layout_name(layout: Layout) -> str:
     return "layout/" + hashlib.sha256(msgspec.msgpack.encode(layout)).hexdigest()[:16]
 
 
-def rows_per_batch(row_bytes: int, ids: Texts, most_bytes: int) -> int:
-    return max(1, most_bytes * 7 // 10 // (row_bytes + int(ids.sizes.max(initial=0))))
-
-
 def batches(
     kind: Kind, users: Users, layout: Layout, name: str, most_bytes: int
 ) -> Iterator[LogBatch]:
-    step = rows_per_batch(layout.dtype.itemsize, users.ids, most_bytes)
-    for start in range(0, len(users), step):
-        part = users[start : start + step]
+    for run in rows_per_batch(layout.dtype.itemsize, users.texts.sizes, most_bytes):
+        part = users[run]
         records, ids = layout.pack(part)
         removes = kind == "change" and count_removals(part.records) > 0
         yield LogBatch(kind, name, records, ids, len(part), removes)  # type: ignore[arg-type]

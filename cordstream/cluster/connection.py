@@ -12,10 +12,14 @@ from cordstream.cluster.agreement import Agreement, refuse_a_shared_group
 from cordstream.cluster.control import Control
 from cordstream.cluster.shared_state import SharedState
 from cordstream.logs import log
-from cordstream.node.opening import use_topics
+from cordstream.node.opening import configured_counting, use_topics
 from cordstream.node.pipeline import Pipeline
+from cordstream.profiles.settings import CountingSettings
 from cordstream.records.users import Users
+from cordstream.schema.events import Events
+from cordstream.schema.topics import Schema
 from cordstream.store.database import FORMAT
+from cordstream.store.progress import COUNTING_OF_FORMAT_1
 from cordstream.store.reshaping import is_blank, reshape
 from cordstream.transports.kafka import rights, topics
 from cordstream.transports.kafka.interface import (
@@ -25,6 +29,7 @@ from cordstream.transports.kafka.interface import (
     TopicState,
 )
 from cordstream.transports.kafka.names import TopicNames
+from cordstream.transports.producer import event_messages
 from cordstream.wire.batches import Kind, LogBatch
 
 _NAMES_OF_FORMAT_1 = ("ask/", "answer/", "census/", "part/")
@@ -52,7 +57,7 @@ class Connection:
             self.shared = SharedState(pipeline, self.control)
             if founds:
                 self._announce_format()
-                self._share_max_views()
+                self._share_counting()
             self.closing = stack.pop_all()
 
     def post(self, *messages: Outgoing) -> None:
@@ -75,6 +80,9 @@ class Connection:
         for home, part in changelog.split(users, self._store.layout.homes):
             values = list(map(msgspec.msgpack.encode, self.batches(kind, part)))
             yield Outgoing(self.names.homes, [None] * len(values), values, home)
+
+    def send_events(self, events: Events, schema: Schema) -> Iterator[Outgoing]:
+        return event_messages(self.names, self._store.layout.homes, schema, events, self.most_bytes)
 
     def _found_topics(self, reattach: bool) -> dict[str, TopicState]:
         if not reattach:
@@ -114,7 +122,7 @@ class Connection:
             self.post(self.control.put("reattached", uuid.uuid4().hex))
             self.control.catch_up()
         # Counters are never dropped, even by a node whose own config has no events.
-        counted = [layout for layout in (*agreement.layouts(), store.layout) if layout.counters]
+        counts_clicks = any(layout.counters for layout in agreement.layouts())
         with store.transaction():
             changed = store.progress.attach(ids, reattach, is_blank(store), store.layout.homes)
             self.recreated = {
@@ -123,9 +131,7 @@ class Connection:
             store.forget_offsets(self.recreated)
             use_topics(self._config, store, history)
             layout = replace(store.layout, secret=constants.secret, homes=constants.homes)
-            if counted:
-                layout = replace(layout, counters=counted[-1].counters)
-            reshape(store, layout.with_topics(history.schema, history.number))
+            reshape(store, layout.counting() if counts_clicks else layout)
 
     def _announce_format(self) -> None:
         """This comes before anything that an older node could misread."""
@@ -136,11 +142,10 @@ class Connection:
         if not control.names(layout_name):
             self.post(control.put(layout_name, self._store.layout))
 
-    def _share_max_views(self) -> None:
-        """A worker whose config is silent follows the group. Format 1 never scaled counts."""
-        events = self._config.events
-        [shared] = self.control.get("max_views", list[int | None]) or [0]
-        if events and events.max_views not in (None, shared):
-            self.post(self.control.put("max_views", [events.max_views]))
-        else:
-            self._store.use_max_views(shared)
+    def _share_counting(self) -> None:
+        """The last worker to start with an `[events]` section sets the rule for all."""
+        shared = self.control.get("counting", CountingSettings)
+        wanted = configured_counting(self._config, shared or COUNTING_OF_FORMAT_1)
+        if wanted != shared:
+            self.post(self.control.put("counting", wanted))
+            self.control.catch_up()

@@ -3,6 +3,8 @@
 import uuid
 from collections.abc import Callable
 
+import numpy as np
+
 from cordstream.cluster.agreement import OutdatedError
 from cordstream.cluster.connection import Connection
 from cordstream.cluster.control import Request
@@ -11,8 +13,10 @@ from cordstream.commands.encoding import decode_reply, encode_command
 from cordstream.logs import Throttled, log
 from cordstream.node.jobs import Job, wait
 from cordstream.node.pipeline import Pipeline
-from cordstream.schema.batch import ProfileBatch
+from cordstream.profiles.pseudonyms import with_pseudonyms
+from cordstream.schema.batch import ERASE, ProfileBatch
 from cordstream.schema.errors import RequestError
+from cordstream.schema.events import Act, Events
 from cordstream.schema.status import KafkaState, Lag
 from cordstream.store.database import FORMAT
 from cordstream.store.reshaping import is_blank
@@ -60,11 +64,22 @@ class Connector:
             connection.verify()
         return connection.shared.follow()
 
-    def send_to_input(self, batch: ProfileBatch) -> Job:
-        schema = self._pipeline.store.schema  # the batch's, though the topics may change meanwhile
+    def send_to_input(self, batch: ProfileBatch | Events) -> Job:
+        store, consented = self._pipeline.store, self._pipeline.config.consent.required
+        schema = store.schema  # the batch's, though the topics may change meanwhile
         yield from wait(self._clock, lambda: self._connection is not None, _CONNECT_S)
         connection = self._required()
-        connection.post(profile_messages(connection.settings, schema, batch))
+        if isinstance(batch, Events):
+            connection.post(*connection.send_events(batch, schema))
+            return
+        connection.post(profile_messages(connection.settings, schema, batch, consented))
+        if store.layout.counters and len(batch) == 1 and (erasures := batch[batch.kinds == ERASE]):
+            # Clicks that came over HTTP may still wait on the homes topic, and must go too.
+            ids, rows = erasures.ids, np.arange(len(erasures))
+            if key := self._pipeline.config.pseudonym_key:
+                ids, rows = with_pseudonyms(ids, rows >= 0, key)
+            events = Events.acts(Act.ERASE, ids, erasures.ts[rows])
+            connection.post(*connection.send_events(events, schema))
 
     def send_to_leader(self, command: Command) -> Job:
         connection, ticket = self._required(), uuid.uuid4().hex

@@ -9,7 +9,9 @@
 | `topics/N/*` | a worker whose config changes them; the first stands | `TopicHistory` |
 | `published/*` | a home's owner | how all its memberships were last published |
 | `reattached`, `recovered/*` | a worker that reattaches | a new token; how far its share is sent |
-| `max_views` | the first worker, or one whose config sets it | `events.max_views` |
+| `counting` | the first worker, or one whose config has `[events]` | `CountingSettings` |
+| `clock/*` | each worker | its newest views, for the stream's clock |
+| `bookmarks/*` | a home's new owner | how far its last owner had read |
 | `layout/*` | each worker | the layout of the records that it logs |
 | `model/*`, `catalogue`, `round` | the leader | |
 | `summary/*`, `members/*` | each worker | its summary for a round; a home's census |

@@ -1,27 +1,27 @@
 """Turning one poll of a worker's input into a step."""
 
+from collections import Counter
 from collections.abc import Collection
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
+from cordstream.cluster.agreement import OutdatedError
 from cordstream.cluster.connection import Connection
 from cordstream.compiled import Array
 from cordstream.node.pipeline import Step
 from cordstream.node.role import RoleContext
-from cordstream.records.recovery import both_counted, recovered
+from cordstream.records.recovery import recovered
 from cordstream.records.users import Users
 from cordstream.schema.batch import Rejection
+from cordstream.schema.events import Events
+from cordstream.store.reshaping import reshape
 from cordstream.transports.dead_letters import dead_letter
 from cordstream.transports.kafka.interface import Origin, Records, RefusedError
-from cordstream.wire.batches import Kind, LogBatch, RawEvents, decode_batch
+from cordstream.wire.batches import Kind, LogBatch, RawEvents, decode_batch, decode_events
 from cordstream.wire.profiles import ProfileDecoder
-
-if TYPE_CHECKING:
-    from cordstream.cluster.clicks import Clicks
 
 
 class Intake:
@@ -30,14 +30,18 @@ class Intake:
     ) -> None:
         pipeline, store = context.pipeline, context.pipeline.store
         self._pipeline, self._layout, self._monitor = pipeline, store.layout, context.monitor
-        self._connection, self._names = connection, connection.names
-        self._decoder = ProfileDecoder(store.schema, store.topics.former_names)
+        self._connection, self._names, topics = connection, connection.names, store.topics
+        self._decoder = ProfileDecoder(
+            store.schema, topics.former_names, pipeline.config.consent.required
+        )
         self._owned = np.isin(np.arange(self._layout.homes), list(homes))
-        self._clicks = None
+        self._places = {name: t for t, name in enumerate(store.schema.names)}
+        self._places |= {old: self._places[now] for old, now in topics.renamed.items()}
+        self._events = None
         if self._names.events:
-            from cordstream.cluster.clicks import Clicks  # it loads pyarrow
+            from cordstream.node.event_input import EventInput  # it loads pyarrow
 
-            self._clicks = Clicks(pipeline, connection, self._owned)
+            self._events = EventInput(pipeline.config, topics, context.monitor)
 
     def owns(self, users: Users) -> Array:
         return np.asarray(self._owned[self._layout.home(users.records)])
@@ -50,53 +54,74 @@ class Intake:
             self._add_forwarded(step, kind, list(batches))
         if records := polled.get(names.profiles):
             self._add_profiles(step, self._decode_profiles(step, records))
-        if self._clicks and names.events and (records := polled.get(names.events)):
-            self._reject(step, names.events, records, self._clicks.add_records(step, records))
+        if names.events and (records := polled.get(names.events)):
+            self._add_events(step, records)
         return step
 
     def _add_forwarded(self, step: Step, kind: Kind, batches: list[LogBatch]) -> None:
         if kind == "views":
-            self._required_clicks().add_forwarded(step, batches)
+            self._add_views(step, batches)
         elif kind == "clicks":
             for batch in batches:
                 self._add_raw_events(step, batch)
         elif kind == "recovered":
-            self._recover(step, self._users(batches))
+            self._recover(step, self._users(batches).latest())
         else:
             self._add_profiles(step, self._users(batches))
 
     def _users(self, batches: list[LogBatch]) -> Users:
         return Users.concatenate([self._connection.shared.users(batch) for batch in batches])
 
-    def _required_clicks(self) -> "Clicks":
-        """Stop rather than commit past clicks that this worker cannot count."""
-        if self._clicks is None:
-            raise RefusedError(
-                "another worker has forwarded clicks that this one's config cannot read. Give it "
-                "the same kafka.events and [events] as the others, and start it again"
-            )
-        return self._clicks
+    def _add_views(self, step: Step, batches: list[LogBatch]) -> None:
+        if not self._layout.counters:
+            reshape(self._pipeline.store, self._layout.counting())
+            raise OutdatedError("the first clicks have come")
+        events = Events.concatenate([decode_events(batch, self._place_of) for batch in batches])
+        self._pipeline.count(step, events)
+
+    def _place_of(self, topic: str) -> int | None:
+        if topic not in self._places:  # another worker may only just have added it
+            self._connection.shared.catch_up()
+        return self._places.get(topic)
 
     def _add_raw_events(self, step: Step, batch: LogBatch) -> None:
         raw = msgspec.msgpack.decode(batch.records, type=RawEvents)
         keys, nowhere = raw.keys or [None] * len(raw.values), Origin(-1, -1, [])
         records = Records(keys, raw.values, np.array(raw.sent), lambda _: nowhere)
-        rejections = self._required_clicks().add_records(step, records, replayed=bool(raw.keys))
+        self._add_events(step, records, replayed=bool(raw.keys))
+
+    def _add_events(self, step: Step, records: Records, replayed: bool = False) -> None:
+        if self._events is None:  # stop, rather than commit past them
+            raise RefusedError(
+                "another worker has forwarded clicks that this one's config cannot read. Give it "
+                "the same kafka.events and [events] as the others, and start it again"
+            )
+        sent, unknown = records.timestamps, self._events.unknown_labels
+        events, rejections = self._events.decode(records.values, sent, records.keys)
+        if self._events.unknown_labels > unknown:  # another worker may only just have added it
+            self._connection.shared.catch_up()
+        if replayed and (sent > 0).all():
+            np.minimum(events.ts, sent[events.places], out=events.ts)
+        self._pipeline.count(step, events)
         self._reject(step, str(self._names.events), records, rejections)
 
-    def _recover(self, step: Step, users: Users) -> None:
-        pipeline, users = self._pipeline, users.latest()
-        since = pipeline.present(step, users.identities)
-        counted = both_counted(users.records, since)
-        counter = self._required_clicks().counting.counter if counted.any() else None
-        users = pipeline.named(step, recovered(users, since, counter))
+    def _recover(self, step: Step, before: Users) -> None:
+        pipeline, leveller = self._pipeline, self._pipeline.leveller
+        users = recovered(before, pipeline.present(step, before.identities), leveller.rate)
+        if self._layout.counters:
+            leveller.level(users.records, pipeline.stream_ms())
         pipeline.gate.note(users.records)
         step.add(pipeline.scored(users))
 
     def _decode_profiles(self, step: Step, records: Records) -> Users:
         profiles, rejections = self._decoder.decode(
-            records.values, self._pipeline.clock.now_ms(), records.keys, records.timestamps
+            records.values,
+            self._pipeline.clock.now_ms(),
+            records.keys,
+            records.timestamps,
+            skipped := Counter[str](),
         )
+        self._monitor.skipped(skipped)
         if rejections:  # they may name a topic that another worker has only just added
             self._connection.shared.catch_up()
         self._reject(step, self._names.profiles, records, rejections)

@@ -19,7 +19,9 @@ from cordstream.model.catalogue import KEPT_MODELS, Decision
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline, Step
 from cordstream.records.record import is_profile
+from cordstream.records.tails import published_ids
 from cordstream.records.users import Users
+from cordstream.schema.events import Events
 from cordstream.schema.memberships import Memberships
 from cordstream.transports.kafka.interface import Offsets, Outgoing
 from cordstream.views.segments import describe_catalogue
@@ -57,9 +59,11 @@ class Publisher:
         if step.users:
             for home, users in split(step.users.anonymous(), layout.homes):
                 logged += [(home, batch) for batch in self._connection.batches("change", users)]
-        named = None  # a copied erasure has no id, and was withdrawn long ago
-        if step.users and self._store.model:
-            named = step.users.where(step.users.ids.sizes > 0)
+        if step.forwarded:
+            messages += self._connection.send_events(
+                Events.concatenate(step.forwarded), layout.schema
+            )
+        named = published_ids(layout, step.users) if step.users and self._store.model else None
         self.transact(
             chain(messages, self._memberships(named) if named else ()), logged, step.offsets
         )

@@ -10,7 +10,7 @@ from cordstream.cluster.connection import Connection
 from cordstream.cluster.publisher import Publisher
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline
-from cordstream.records.record import is_profile
+from cordstream.records.record import is_removal
 from cordstream.records.users import Users
 from cordstream.schema.texts import Texts
 from cordstream.store.reshaping import is_blank
@@ -59,6 +59,6 @@ class Republishing:
         keys = store.layout.identities(ids)
         own = np.isin(store.layout.home(keys), self._homes)
         found = store.find(keys[own])
-        found["check"] = keys["check"][own]
-        if strays := Users(found, ids[own])[~is_profile(found)]:
+        found["check"], found["id_size"] = keys["check"][own], ids.sizes[own]
+        if strays := Users(found, ids[own])[is_removal(found)]:
             self._publisher.withdraw(strays)

@@ -9,6 +9,8 @@ from cordstream.model.model import Model
 from cordstream.model.topic_change import carry_catalogue, carry_census, carry_model
 from cordstream.node.opening import renames
 from cordstream.node.pipeline import Pipeline
+from cordstream.profiles.settings import CountingSettings
+from cordstream.records.stream_clock import Newest
 from cordstream.records.topic_change import TopicChange
 from cordstream.records.upgrade import upgrade
 from cordstream.records.users import Layout, Users
@@ -30,6 +32,10 @@ class SharedState:
         changed = list(self._control.take_changed())
         if any(name.startswith("topics/") for name in changed):
             self._require_the_groups_topics()
+        if "counting" in changed and (counting := self._control.get("counting", CountingSettings)):
+            self._store.count_by(counting)
+        for name in (name for name in changed if name.startswith("clock/")):
+            self._store.progress.saw_views(self._control.get(name, Newest) or [])
         if "catalogue" in changed:
             self._follow_catalogue()
         for name in (name for name in changed if name.startswith("members/")):
@@ -77,7 +83,7 @@ class SharedState:
         users = theirs.unpack([batch.records], [batch.ids])
         if batch.layout == self.layout_name:
             return users
-        return Users(upgrade(users.records, theirs, ours, self.change(theirs)), users.ids)
+        return upgrade(users, theirs, ours, self.change(theirs))
 
     def layout(self, name: str) -> Layout:
         """Raises `OutdatedError` if its records hold anything that this state's cannot."""

@@ -24,6 +24,7 @@ from cordstream.node.pipeline import Commit
 from cordstream.node.role import Execute, Leadership, Polled, RoleContext, Standing
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import RequestError
+from cordstream.schema.events import Events
 from cordstream.transports.kafka.interface import Clients, KafkaError, Offsets, heartbeat_ms
 
 _READ_BACK_S = 2  # how long an HTTP write waits to be consumed
@@ -144,10 +145,11 @@ class Worker:
             with self._store.transaction():
                 serving.lease_until(now_ms + lease_ms)
 
-    def submit(self, batch: ProfileBatch) -> Job:
+    def submit(self, batch: ProfileBatch | Events) -> Job:
         yield from self._connector.send_to_input(batch)
         if isinstance(assignment := self._phase, Assignment):
-            assignment.erase_at_once(batch)
+            if isinstance(batch, ProfileBatch):
+                assignment.erase_at_once(batch)
             yield from assignment.drained(_READ_BACK_S)
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:

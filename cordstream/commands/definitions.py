@@ -71,7 +71,7 @@ class GetStatus(Query):
 
 
 class GetHealth(Query):
-    """The last quarter of an hour, and the latest rejected messages."""
+    """The last quarter of an hour, the latest rejected messages, and what was skipped."""
 
     answer, http = Health, Http("GET /v1/health", "read")
 
@@ -95,6 +95,12 @@ class CountHttp(Query):
 
 
 class Ingest(Write):
+    answer = Receipt
+    body: bytes
+    media_type: str
+
+
+class IngestEvents(Write):
     answer = Receipt
     body: bytes
     media_type: str

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from cordstream.model.settings import ModelSettings, SummarySettings
-from cordstream.profiles.settings import EventSettings, InputSettings
+from cordstream.profiles.settings import ConsentSettings, EventSettings, InputSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_PARTITIONS
 from cordstream.schema.memberships import DEFAULT_MIN_WEIGHT
@@ -201,6 +201,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     log: LogSettings = field(default_factory=LogSettings)
     input: InputSettings = field(default_factory=InputSettings)
     events: EventSettings | None = None
+    consent: ConsentSettings = field(default_factory=ConsentSettings)
 
     @property
     def pseudonym_key(self) -> Secret | None:

@@ -1,16 +1,12 @@
-"""A made-up news site whose readers drift, as a stream of clicks turned into profiles."""
+"""A made-up news site whose readers drift and log in, as a stream of raw clicks."""
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
-from cordstream.compiled import Array
-from cordstream.profiles.counter import EventCounter
 from cordstream.profiles.edges import DEFAULT_LEVELS
-from cordstream.profiles.events import Events
 from cordstream.profiles.settings import EventSettings
-from cordstream.schema.batch import ProfileBatch
-from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.schema.units import Duration
 
@@ -20,7 +16,9 @@ TOPICS = (
 )
 SCHEMA = Schema.uniform(TOPICS, DEFAULT_LEVELS)
 TICK_S = 0.25
-_READERS, _VISITS_PER_TICK, _SEASON_TICKS = 20_000, 500, 480
+EVENTS = EventSettings(half_life=Duration(30))
+_READERS, _VISITS_PER_TICK, _SEASON_TICKS = 3000, 50, 960
+_LOGINS_PER_VISIT = 0.2
 
 # A persona: its share of readers, its views per visit, and what it reads.
 _PERSONAS: tuple[tuple[float, int, dict[str, float]], ...] = (
@@ -35,31 +33,39 @@ _PERSONAS: tuple[tuple[float, int, dict[str, float]], ...] = (
 )
 
 
-def profiles(now_ms: Iterator[int], seed: int = 0) -> Iterator[ProfileBatch]:
-    """Every reader's first visit, and then a batch for each tick of `now_ms`."""
-    rng, ids = (
-        np.random.default_rng(seed),
-        Texts.of(f"reader-{n + 1}" for n in range(_READERS)),
-    )
-    counter = EventCounter(EventSettings(half_life=Duration(4)), SCHEMA)
-    counters = np.zeros(_READERS, counter.dtype)
+class _Click(msgspec.Struct, omit_defaults=True):
+    anonymous_id: str
+    url: str
+    ts: int
+    user: str | None = None
+
+
+def clicks(now_ms: Iterator[int], seed: int = 0) -> Iterator[bytes]:
+    """Bodies for `POST /v1/events`: every reader's first visit, and then one for each tick.
+
+    Readers start anonymous, on their phones. `reader-1` is the first to log in.
+    """
+    rng = np.random.default_rng(seed)
     shares, depths = (np.array([persona[i] for persona in _PERSONAS]) for i in (0, 1))
     tastes = np.array([[likes.get(topic, 0.04) for topic in TOPICS] for *_, likes in _PERSONAS])
+    tastes /= tastes.sum(1, keepdims=True)
     usual = rng.choice(len(shares) - 1, _READERS, p=shares[:-1] / shares[:-1].sum())
-    fans = rng.random(_READERS) < shares[-1]
+    fans, logged_in = rng.random(_READERS) < shares[-1], np.arange(_READERS) == 0
     for tick, ms in enumerate(now_ms):
         visitors = rng.choice(_READERS, _VISITS_PER_TICK if tick else _READERS, replace=False)
+        logged_in[visitors] |= rng.random(len(visitors)) < _LOGINS_PER_VISIT
         in_season = 0.08 < tick / _SEASON_TICKS % 1 < 0.55
         personas = np.where(fans[visitors] & in_season, len(shares) - 1, usual[visitors])
-        views = rng.poisson(
-            depths[personas, None] * (tastes / tastes.sum(1, keepdims=True))[personas]
-        )
+        views = rng.poisson(depths[personas, None] * tastes[personas])
         rows, topics = (np.repeat(places, views[views > 0]) for places in np.nonzero(views))
-        counter.add(counters, visitors[rows], _events(ids[visitors[rows]], topics, ms))
-        levels, scaled_from = counter.rule.cut(counters["counts"][visitors])
-        yield ProfileBatch.of(ids[visitors], levels, ms, scaled_from=scaled_from)
-
-
-def _events(users: Texts, topics: Array, ms: int) -> Events:
-    ones = np.ones(len(topics))
-    return Events(users, topics, ones * ms, ones, ones * 0, np.arange(len(topics)))
+        yield msgspec.json.encode(
+            [
+                _Click(
+                    f"phone-{n + 1}",
+                    f"/{TOPICS[t]}/",
+                    ms,
+                    f"reader-{n + 1}" if logged_in[n] else None,
+                )
+                for n, t in zip(visitors[rows].tolist(), topics.tolist(), strict=True)
+            ]
+        )

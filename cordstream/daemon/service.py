@@ -69,7 +69,7 @@ class Service:
             web = Supervisor(self._folder, self._config)
             stack.enter_context(locked(self._folder))
             web.claim_port()
-            frontend = Frontend(self._folder, self._monitor)
+            frontend = Frontend(self._folder, self._config, self._monitor)
             commands = CommandServer(self._folder, partial(dispatch, frontend))
             stack.enter_context(closing(commands))
             if node := self._try_to_open(commands):

@@ -9,9 +9,10 @@ from cordstream.clock import Clock
 from cordstream.compiled import Array
 from cordstream.records.freshness import Freshness
 from cordstream.records.keys import KeyIndex
-from cordstream.records.precedence import Admission, judge, set_standings, standings
-from cordstream.records.record import is_profile
+from cordstream.records.precedence import Admission, count_outcomes, judge, set_standings, standings
+from cordstream.records.record import is_kind, is_profile
 from cordstream.records.users import Users
+from cordstream.schema.batch import REFUSE
 from cordstream.store.erasures import read_erasures
 from cordstream.store.writer import Writer
 
@@ -19,12 +20,12 @@ _USUAL_SKEW_MS = 60_000
 
 
 class Gate:
-    """Every record that is stored must pass through `admit`, or be given to `note`."""
+    """For a state with no click counters. Each new record must go through `admit` or `note`."""
 
     def __init__(self, store: Writer, clock: Clock) -> None:
         self._clock = clock
         newest_ms, usual_ms = store.progress.newest_ms, clock.now_ms()
-        ahead = newest_ms > usual_ms + _USUAL_SKEW_MS
+        ahead = newest_ms > usual_ms + _USUAL_SKEW_MS and not store.layout.counters
         erased = read_erasures(store.connection)["key"]
         self._freshness = Freshness(usual_ms if ahead else newest_ms, erased)
         # One bound for everyone would put each profile in doubt until that time has come.
@@ -46,12 +47,9 @@ class Gate:
             rows = np.flatnonzero(asked >= 0)
             arriving, stored = standings(users.records)[rows], fetch(keys[doubtful])
             admissions[rows] = judge(arriving, asked[rows], standings(stored), self._clock.now_ms())
+            unknown = np.zeros(len(users), bool)  # nobody need learn the id of such a refuser
+            unknown[rows] = is_kind(users.records[rows], REFUSE) & ~is_profile(stored)[asked[rows]]
             set_standings(users.records, rows, arriving)
+            users = users.without_ids(unknown)
         outcomes = count_outcomes(admissions, ~is_profile(users.records))
         return users.where(admissions == Admission.ACCEPTED).latest(), outcomes
-
-
-def count_outcomes(admissions: Array, erases: Array) -> Counter[str]:
-    accepted, stale, suppressed = np.bincount(admissions, minlength=len(Admission)).tolist()
-    erased = int(np.count_nonzero(erases & (admissions == Admission.ACCEPTED)))
-    return Counter(accepted=accepted - erased, erased=erased, stale=stale, suppressed=suppressed)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from cordstream.commands.definitions import Command
 from cordstream.compiled import Array
 from cordstream.model.model import Model
@@ -14,7 +16,7 @@ from cordstream.node.refiner import Refiner
 from cordstream.node.role import Leadership, Role
 from cordstream.profiles.pseudonyms import PSEUDONYM_CHARS
 from cordstream.records.record import is_absent
-from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.schema.batch import ERASE, SUPPRESS, ProfileBatch
 from cordstream.schema.errors import RequestError
 from cordstream.store.writer import Writer
 
@@ -48,7 +50,9 @@ class Controls:
         """Without its key, a state of pseudonyms cannot tell whom a real id stands for."""
         events = self.pipeline.config.events
         if self.store.progress.pseudonyms and not (events and events.key):
-            ids = batch.ids[(batch.kinds != PROFILE) & (batch.ids.sizes != PSEUDONYM_CHARS)]
+            ids = batch.ids[
+                np.isin(batch.kinds, (ERASE, SUPPRESS)) & (batch.ids.sizes != PSEUDONYM_CHARS)
+            ]
             if is_absent(self.store.find(self.store.layout.identities(ids))).any():
                 raise RequestError(
                     409, "this state's ids are hashed; put events.key back to erase a real one"

@@ -6,18 +6,24 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from cordstream.config import Config
 from cordstream.node.controls import Controls
 from cordstream.node.jobs import Job
 from cordstream.node.monitor import Monitor
+from cordstream.records.topic_history import TopicHistory
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import CordstreamError, RequestError
+from cordstream.schema.events import Events
 from cordstream.schema.status import HealthSample, Status
 from cordstream.schema.topics import Schema
 from cordstream.wire.profiles import Decoders, ProfileDecoder
+
+if TYPE_CHECKING:
+    from cordstream.node.event_input import EventInput
 
 _ASK_LAG_S, _TAKE_UP_S = 1.5, 15
 _STUCK_S = 120  # longer than any wait for Kafka within one step
@@ -30,8 +36,10 @@ class Queued(NamedTuple):
 
 
 class Frontend:
-    def __init__(self, folder: Path, monitor: Monitor) -> None:
-        self._folder, self.monitor, self._decoders = folder, monitor, Decoders()
+    def __init__(self, folder: Path, config: Config, monitor: Monitor) -> None:
+        self._folder, self.monitor, self._config = folder, monitor, config
+        self._decoders = Decoders(config.consent.required)
+        self._events: EventInput | None = None
         self._queue: deque[Queued] = deque()
         self._arrived = threading.Event()
         self._lag_threads = ThreadPoolExecutor(2, "lag")
@@ -52,18 +60,31 @@ class Frontend:
             return result.result()
 
     @property
-    def decoder(self) -> ProfileDecoder:
+    def _topics(self) -> TopicHistory:
         if (topics := self.monitor.report.topics) is None:
             raise RequestError(503, self.monitor.report.disk_fault or "the daemon is starting")
-        return self._decoders.of(topics)
+        return topics
 
-    def submit(self, batch: ProfileBatch, schema: Schema) -> None:
+    @property
+    def decoder(self) -> ProfileDecoder:
+        return self._decoders.of(self._topics)
+
+    @property
+    def event_input(self) -> "EventInput":
+        from cordstream.node.event_input import EventInput  # it loads pyarrow
+
+        if (events := self._events) is None or events.topics is not self._topics:
+            self._events = events = EventInput(self._config, self._topics, self.monitor)
+        return events
+
+    def submit(self, batch: ProfileBatch | Events, schema: Schema) -> None:
         """Returns once the batch, which was decoded under this schema, is durable."""
 
         def job(node: Controls) -> Job:
             if schema != node.store.schema:
                 raise RequestError(503, "the topics have just changed; try again")
-            node.refuse_blind_erasures(batch)
+            if isinstance(batch, ProfileBatch):
+                node.refuse_blind_erasures(batch)
             yield from node.role.submit(batch)
 
         if len(batch):
@@ -100,8 +121,11 @@ class Frontend:
         if disk_fault:
             status = replace(status, ready=False, waiting_for=f"the disk: {disk_fault}")
         backlog = status.backlog + sum(records for *_, records in status.lag) + len(self._queue)
+        skipped, unmatched = self.monitor.skips()
         return replace(
             status,
+            skipped=skipped,
+            unmatched=unmatched,
             backlog=max(backlog, int(not status.ready)),
             state_bytes=sum(path.stat().st_size for path in self._folder.glob("state.db*")),
             disk_free_bytes=shutil.disk_usage(self._folder).free,

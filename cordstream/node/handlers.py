@@ -7,10 +7,12 @@ A handler's arguments depend on the kind of its command:
 - A `LeaderCommand` gets the leadership as well.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec import msgpack
 from msgspec.structs import asdict
 
@@ -25,11 +27,12 @@ from cordstream.node.controls import Controls
 from cordstream.node.frontend import Frontend
 from cordstream.node.jobs import Job, done, wait
 from cordstream.node.role import Leadership
+from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import RequestError
 from cordstream.schema.segments import Comparison
 from cordstream.schema.status import Health
 from cordstream.views.segments import describe_model
-from cordstream.wire.bodies import split_messages
+from cordstream.wire.bodies import split_events, split_messages
 
 _SETTLE_S = 2
 
@@ -52,7 +55,7 @@ def execute(node: Controls, command: Command) -> Job:
 
 
 def _health(frontend: Frontend, _: commands.GetHealth) -> Health:
-    return Health(list(frontend.samples), list(frontend.monitor.rejects))
+    return Health(list(frontend.samples), list(frontend.monitor.rejects), *frontend.monitor.skips())
 
 
 def _render_metrics(frontend: Frontend, _: commands.RenderMetrics) -> bytes:
@@ -64,12 +67,25 @@ def _count_http(frontend: Frontend, command: commands.CountHttp) -> None:
 
 
 def _ingest(frontend: Frontend, command: commands.Ingest) -> Receipt:
-    messages = split_messages(command.body, command.media_type)
-    decoder = frontend.decoder
-    batch, rejections = decoder.decode(messages, frontend.monitor.clock.now_ms())
+    messages, decoder = split_messages(command.body, command.media_type), frontend.decoder
+    now_ms, skipped = frontend.monitor.clock.now_ms(), Counter[str]()
+    batch, rejections = decoder.decode(messages, now_ms, skipped=skipped)
     frontend.submit(batch, decoder.schema)
+    frontend.monitor.skipped(skipped)
+    return _receipt(frontend, len(messages), rejections)
+
+
+def _ingest_events(frontend: Frontend, command: commands.IngestEvents) -> Receipt:
+    messages, source = split_events(command.body, command.media_type), frontend.event_input
+    sent = np.full(len(messages), frontend.monitor.clock.now_ms())
+    events, rejections = source.decode(messages, sent)
+    frontend.submit(events, source.topics.schema)
+    return _receipt(frontend, len(messages), rejections)
+
+
+def _receipt(frontend: Frontend, messages: int, rejections: list[Rejection]) -> Receipt:
     frontend.monitor.rejected(("HTTP", reason) for _, reason in rejections)
-    return Receipt(len(batch), [Refusal(*rejection) for rejection in rejections])
+    return Receipt(messages - len(rejections), [Refusal(*rejection) for rejection in rejections])
 
 
 def _erase(message: object, frontend: Frontend, command: Any) -> None:
@@ -142,6 +158,7 @@ HANDLERS: dict[type[Command], Callable[..., Any]] = {
     commands.RenderMetrics: _render_metrics,
     commands.CountHttp: _count_http,
     commands.Ingest: _ingest,
+    commands.IngestEvents: _ingest_events,
     commands.EraseUser: partial(_erase, None),
     commands.SuppressUser: partial(_erase, {"suppress": True}),
     commands.AllowUser: partial(_erase, {"suppress": False}),

@@ -2,7 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ from cordstream.clock import Clock
 from cordstream.logs import Throttled
 from cordstream.metrics import Metrics
 from cordstream.records.topic_history import TopicHistory
-from cordstream.schema.status import Lag, Reject, Status
+from cordstream.schema.limits import MAX_NAME_CHARS
+from cordstream.schema.status import Lag, Reject, Skip, Status, Unmatched
 
 _KEPT_REJECTS = 20
+_SHOWN_PAGES, _MOST_PAGES = 10, 2000
 
 
 class Report(NamedTuple):
@@ -30,6 +33,7 @@ class Monitor:
         self.report, self._alive_at = Report(Status(), list), clock.steady()
         self._changes: Callable[[], int] = int
         self._seen_changes = 0
+        self._skips, self._unmatched = Counter[str](), Counter[str]()
         self.rejects: tuple[Reject, ...] = ()
         self._lock, self._warn = threading.Lock(), Throttled("message rejected")
 
@@ -46,6 +50,26 @@ class Monitor:
 
     def publish(self, report: Report) -> None:
         self.report, self._alive_at = report, self.clock.steady()
+
+    def skipped(self, reasons: Mapping[str, int], unmatched: Mapping[str, int] = {}) -> None:
+        """Note sound input that was not counted, and the pages that had no topic."""
+        for reason, count in reasons.items():
+            self.metrics.skipped.labels(Skip(reason).name.lower()).inc(count)
+            self.metrics.records.labels("refused" if reason == Skip.REFUSED else "skipped").inc(
+                count
+            )
+        with self._lock:
+            self._skips.update({Skip(reason).value: n for reason, n in reasons.items() if n})
+            if len(self._unmatched) > _MOST_PAGES:  # halving lets new pages overtake old ones
+                kept = self._unmatched.most_common(_MOST_PAGES // 4)
+                self._unmatched = Counter({page: -(-count // 2) for page, count in kept})
+            for page, count in unmatched.items():
+                self._unmatched[page[:MAX_NAME_CHARS]] += count
+
+    def skips(self) -> tuple[dict[str, int], list[Unmatched]]:
+        with self._lock:
+            commonest = self._unmatched.most_common(_SHOWN_PAGES)
+            return dict(self._skips.most_common()), [Unmatched(*pair) for pair in commonest]
 
     def rejected(self, reasons: Iterable[tuple[str, str]]) -> None:
         """Note where each unreadable message was, and why. Any thread may call this."""

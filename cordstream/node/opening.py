@@ -3,11 +3,10 @@
 import hashlib
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from cordstream.config import Config
 from cordstream.logs import log
-from cordstream.profiles.settings import EventSettings
+from cordstream.profiles.edges import LevelRule
+from cordstream.profiles.settings import CountingSettings, EventSettings
 from cordstream.records.topic_history import TopicHistory
 from cordstream.records.users import Layout
 from cordstream.schema.errors import InputError
@@ -20,9 +19,9 @@ def renames(config: Config) -> dict[str, str]:
     return config.schema.renames() if config.schema else {}
 
 
-def event_settings(config: Config, store: Writer) -> EventSettings:
-    settings = (config.events or EventSettings()).inheriting(store.progress.max_views)
-    return settings.following(store.topics.former_names)
+def configured_counting(config: Config, stored: CountingSettings) -> CountingSettings:
+    """A config with no `[events]` leaves the rule as it is."""
+    return config.events.counting(stored.max_views) if config.events else stored
 
 
 def configured_topics(config: Config, topics: TopicHistory, since: int) -> TopicHistory:
@@ -69,7 +68,9 @@ def open_state(
             if wanted and config.schema is None and wanted.schema != topics.schema:
                 topics = topics.revised(wanted.schema, {})
             use_topics(config, store, topics)
-        reshape(store, _with_counters(store.layout, config))
+        if config.kafka and config.kafka.events:
+            _check_event_settings(config, store)
+            reshape(store, store.layout.counting())
         _keep_pseudonyms(store, config)
         expire_after, min_weight = config.users.expire_after, config.http.min_weight
         if store.model and min_weight != store.serving.min_weight:
@@ -77,7 +78,7 @@ def open_state(
         least_users = config.model.min_segment_users or least_users
         store.serving.configure(expire_after and float(expire_after), least_users, min_weight)
         store.serving.lease_until(None)
-        store.use_max_views(event_settings(config, store).max_views)
+        store.count_by(configured_counting(config, store.progress.counting))
     return store
 
 
@@ -92,16 +93,12 @@ def _keep_pseudonyms(store: Writer, config: Config) -> None:
         store.progress.use_pseudonyms(digest)
 
 
-def _with_counters(layout: Layout, config: Config) -> Layout:
-    """Counters are never dropped for want of an events topic, which may be an oversight."""
-    if not (config.kafka and config.kafka.events):
-        return layout
-    from cordstream.profiles.counter import EventCounter
-    from cordstream.records.clicks import counter_fields
-    from cordstream.wire.events import EventDecoder
+def _check_event_settings(config: Config, store: Writer) -> None:
+    from cordstream.node.event_input import make_decoder  # these load pyarrow
+    from cordstream.transports.files.articles import ArticleTable
 
-    settings = config.events or EventSettings()
-    schema = config.schema.build() if config.schema else layout.schema
-    EventDecoder(settings, schema)  # refuses settings that a stream cannot meet
-    counted = replace(layout, counters=counter_fields(EventCounter(settings, schema)))
-    return counted.with_topics(layout.schema, layout.edition)
+    schema = config.schema.build() if config.schema else store.schema
+    LevelRule.of(config.events or EventSettings(), schema)
+    make_decoder(config, TopicHistory.begun(schema))
+    if config.events and config.events.articles:
+        ArticleTable(config.events.articles)

@@ -13,10 +13,12 @@ already, maintenance only rearranges what is stored, and `fit` refuses a state t
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 from msgspec.structs import replace
 
 from cordstream.clock import Clock
@@ -29,10 +31,16 @@ from cordstream.model.snapshot import SAMPLE_USERS, Snapshot
 from cordstream.node.admission import Gate
 from cordstream.node.pace import Pace
 from cordstream.profiles.pseudonyms import with_pseudonyms
-from cordstream.records.keys import KeyIndex, identities_of
+from cordstream.records import stream_clock
+from cordstream.records.keys import KeyIndex
+from cordstream.records.leveller import Leveller
+from cordstream.records.readers import Readers
 from cordstream.records.record import expire, is_erasure, is_profile
+from cordstream.records.stream_clock import Newest
+from cordstream.records.upkeep import expiry_cutoff
 from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE, ProfileBatch
+from cordstream.schema.events import Events
 from cordstream.store.writer import Writer
 from cordstream.transports.kafka.interface import Offsets, Outgoing
 
@@ -42,6 +50,8 @@ class Step:
     users: Users | None = None  # at most one record each, scored under the model in use
     decision: Decision | None = None
     messages: list[Outgoing] = field(default_factory=list)  # for other Kafka topics
+    forwarded: list[Events] = field(default_factory=list)  # for the homes of other workers
+    newest_views: Newest = field(default_factory=list)
     offsets: Offsets = field(default_factory=dict)  # of the input, if this step read any
     outcomes: Counter[str] = field(default_factory=Counter)
 
@@ -57,6 +67,7 @@ class Pipeline:
     def __init__(self, store: Writer, config: Config, clock: Clock, metrics: Metrics) -> None:
         self.store, self.config, self.clock, self.metrics = store, config, clock, metrics
         self.gate, self.pace = Gate(store, clock), Pace(clock)
+        self._leveller: tuple[object, Leveller] | None = None
 
     def commit(self, step: Step, publish: Commit | None = None) -> None:
         if publish:
@@ -74,6 +85,8 @@ class Pipeline:
                 self.store.decide(step.decision)
             if not published and (step.users or step.decision):
                 self.store.progress.changed_without_kafka()
+            if step.newest_views:
+                self.store.progress.saw_views(step.newest_views)
             self.store.put_offsets(step.offsets)
 
     def users_of(self, batch: ProfileBatch) -> Users:
@@ -88,40 +101,92 @@ class Pipeline:
 
     def admit(self, step: Step, users: Users) -> None:
         """Extend a step with those arriving records that take effect."""
-        users, outcomes = self.gate.admit(users, partial(self.present, step))
-        step.add(self.scored(users))
-        step.outcomes.update(outcomes)
-
-    def scored(self, users: Users) -> Users:
-        """Admitted records, made ready to publish."""
-        users.set_published(score(self.store.model, users.levels, users.scaled_from).rows)
+        if self.store.layout.counters:  # then any user may have links, and views to forget
+            with self.readers(step) as readers:
+                readers.add_records(users)
+            return
+        users, outcomes = self.gate.admit(users, partial(self._present_records, step))
         if self.config.pseudonym_key and (unknown := is_erasure(users.records)).any():
             # An erased id that was never stored may be the real one, and must not be published.
             unknown[unknown] = ~is_profile(self.store.find(users.identities[unknown]))
-            return users.without_ids(unknown)
+            users = users.without_ids(unknown)
+        step.add(self.scored(users))
+        step.outcomes.update(outcomes)
+
+    def count(self, step: Step, events: Events) -> None:
+        """Extend a step with what these events change. The state must have counters."""
+        with self.readers(step) as readers:
+            readers.add_events(events)
+
+    @contextmanager
+    def readers(self, step: Step, leveller: Leveller | None = None) -> Iterator[Readers]:
+        """What is done with them becomes part of the step."""
+        store, now_ms = self.store, self.clock.now_ms()
+        owned = np.isin(np.arange(store.layout.homes), store.serving.served)
+        readers = Readers(
+            store.layout,
+            store.topics,
+            leveller or self.leveller,
+            now_ms,
+            partial(self.present, step),
+            None if owned.all() else owned,
+            self.expired_s(),
+            hides_strangers=self.config.pseudonym_key is not None,
+        )
+        yield readers
+        step.newest_views = stream_clock.merged(step.newest_views, readers.histories.newest)
+        stream_ms = self.stream_ms(step.newest_views, readers.size)
+        step.add(self.scored(readers.users(stream_ms)))
+        step.forwarded += readers.forwarded
+        step.outcomes.update(readers.outcomes)
+
+    @property
+    def leveller(self) -> Leveller:
+        store = self.store
+        made_for = store.progress.counting, store.layout
+        if self._leveller is None or self._leveller[0] != made_for:
+            settings = store.progress.counting.as_events(store.topics.former_names)
+            self._leveller = made_for, Leveller(settings, store.schema)
+        return self._leveller[1]
+
+    def expired_s(self) -> float:
+        """Where no daemon has watched the clock, as in a `fit`, it is believed."""
+        serving, now_ms = self.store.serving, self.clock.now_ms()
+        watched = serving.trusted_ms > 0
+        return (
+            self.store.expired_s(now_ms) if watched else expiry_cutoff(now_ms, serving.expire_after)
+        )
+
+    def stream_ms(self, unsaved: Newest | None = None, least_readers: int = 0) -> int:
+        store = self.store
+        newest = stream_clock.merged(store.progress.newest_views, unsaved or [])
+        readers = max(self._audience(), least_readers)
+        return stream_clock.stream_time(newest, int(readers), self.clock.now_ms())
+
+    def _audience(self) -> float:
+        """About how many users all the workers have."""
+        store = self.store
+        return store.users * store.layout.homes / max(len(store.serving.served), 1)
+
+    def scored(self, users: Users) -> Users:
+        users.set_published(score(self.store.model, users.levels, users.scaled_from).rows)
         return users
 
-    def present(self, step: Step, keys: Array) -> Array:
-        """Identities' records as they will be after this step. An expired profile is none."""
-        records = self.store.find(keys)
-        expire(records, is_profile(records) & ~self.store.alive(records, self.clock.now_ms()))
-        if step.users:
-            rows = KeyIndex.of_rows(step.users.identities).get(keys)
-            records[rows >= 0] = step.users.records[rows[rows >= 0]]
-        return records
+    def present(self, step: Step, keys: Array) -> Users:
+        """Identities' records and texts, as they will be after this step."""
+        stored = self.store.find_users(keys)
+        if not step.users:
+            return stored
+        rows = KeyIndex.of_rows(step.users.identities).get(keys)
+        unsaved = step.users[rows[rows >= 0]]
+        order = np.where(rows >= 0, len(keys) + np.cumsum(rows >= 0) - 1, np.arange(len(keys)))
+        return Users.concatenate([stored, Users(unsaved.records, unsaved.texts.compact())])[order]
 
-    def named(self, step: Step, users: Users) -> Users:
-        """The same users. A profile that lacks its id gets it from this step or from the state."""
-        nameless = is_profile(users.records) & (users.ids.sizes == 0)
-        addresses = self.store.addresses.of(users.records[nameless]).tolist()
-        if not addresses:
-            return users
-        stored = [self.store.read(address, address + 1)[0] for address in addresses]
-        known = Users.concatenate([*stored, *filter(None, [step.users])])
-        records = users.records[nameless]
-        ids = known.ids[KeyIndex.of_rows(known.identities).get(identities_of(records))]
-        records["id_size"] = ids.sizes
-        return Users.concatenate([users[~nameless], Users(records, ids)])
+    def _present_records(self, step: Step, keys: Array) -> Array:
+        """An expired profile is none."""
+        records = self.present(step, keys).records if step.users else self.store.find(keys)
+        expire(records, is_profile(records) & ~self.store.alive(records, self.clock.now_ms()))
+        return records
 
     def prepare_decision(self, decision: Decision) -> Step:
         catalogue = replace(decision.catalogue, serial=self.store.catalogue.serial + 1)
@@ -136,5 +201,5 @@ class Pipeline:
     def snapshot(self) -> Snapshot:
         """What refinement needs of this worker's folded users."""
         store = self.store
-        audience = store.users * store.layout.homes / max(len(store.serving.served), 1)
-        return Snapshot(store.summary.tree.points(), store.sample(SAMPLE_USERS / max(audience, 1)))
+        share = SAMPLE_USERS / max(self._audience(), 1)
+        return Snapshot(store.summary.tree.points(), store.sample(share))

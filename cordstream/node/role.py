@@ -9,6 +9,7 @@ from cordstream.node.maintenance.folding import Folding
 from cordstream.node.monitor import Monitor
 from cordstream.node.pipeline import Commit, Pipeline
 from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.events import Events
 from cordstream.schema.status import KafkaState, Lag, RoleName
 from cordstream.transports.kafka.interface import KafkaError, Offsets
 
@@ -56,7 +57,7 @@ class Role(Protocol):
     def poll(self, timeout_s: float, execute: Execute) -> Polled:
         """Take in what has arrived. Commands from other nodes are run through `execute`."""
 
-    def submit(self, batch: ProfileBatch) -> Job:
+    def submit(self, batch: ProfileBatch | Events) -> Job:
         """Make a batch from HTTP durable."""
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:

@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 from cordstream.commands.definitions import Command
 from cordstream.node.jobs import Job
+from cordstream.node.pipeline import Step
 from cordstream.node.role import Execute, Leadership, Polled, RoleContext, Standing
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError
+from cordstream.schema.events import Events
+from cordstream.store.reshaping import reshape
 from cordstream.transports.kafka.interface import KafkaError
 
 
@@ -26,9 +29,15 @@ class Standalone:
     def poll(self, timeout_s: float, execute: Execute) -> Polled:
         return Polled()
 
-    def submit(self, batch: ProfileBatch) -> Job:
+    def submit(self, batch: ProfileBatch | Events) -> Job:
         yield from ()
-        self.commit(self._pipeline.prepare(self._pipeline.users_of(batch)))
+        pipeline, step = self._pipeline, Step()
+        if isinstance(batch, Events):
+            reshape(pipeline.store, pipeline.store.layout.counting())
+            pipeline.count(step, batch)
+        else:
+            pipeline.admit(step, pipeline.users_of(batch))
+        self.commit(step)
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:
         return run(self)

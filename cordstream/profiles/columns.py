@@ -1,5 +1,6 @@
 """Rows in bulk, as Arrow columns: what every reader of tables and events produces."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -111,9 +112,10 @@ def texts(strings: Column) -> Texts:
     return Texts(buffer, bounds[:-1], np.diff(bounds))
 
 
-def from_values(values: Sequence[Any]) -> Column:
+def from_values(values: Sequence[Any], structured: bool = False) -> Column:
     """A column of Python values. Unless all are text or all are integers, they become text."""
-    kinds = set(map(type, values)) - {type(None)}
+    if not (kinds := set(map(type, values)) - {type(None)}):
+        return pa.nulls(len(values), pa.string())
     try:
         if kinds == {int}:
             return pa.array(values, pa.int64())
@@ -121,7 +123,13 @@ def from_values(values: Sequence[Any]) -> Column:
             return pa.array(values, pa.string())
     except OverflowError:
         pass
-    return pa.array(list(map(cell_text, values)), pa.string())
+    return pa.array(list(map(_json_or_text if structured else cell_text, values)), pa.string())
+
+
+def _json_or_text(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str, skipkeys=True)
+    return cell_text(value)
 
 
 def cell_text(value: Any) -> str:

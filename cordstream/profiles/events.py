@@ -1,177 +1,157 @@
-"""From the fields of raw events to page views: who, when, which topic, and how much."""
+"""From the fields of raw events to page views, sightings of devices, and refusals of consent."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import lru_cache
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from cordstream.compiled import Array
-from cordstream.profiles import pages
-from cordstream.profiles.columns import Chunk, Sieve, distinct, flags, mapped, texts, trimmed
+from cordstream.profiles import marks, pages
+from cordstream.profiles.columns import (
+    Chunk,
+    Sieve,
+    as_text,
+    distinct,
+    flags,
+    mapped,
+    texts,
+    trimmed,
+)
+from cordstream.profiles.consent import NO_SIGNAL, REFUSED
 from cordstream.profiles.fields import Fields
-from cordstream.profiles.settings import EventSettings
+from cordstream.profiles.ids import Ids, read_ids
+from cordstream.profiles.settings import ConsentSettings, EventSettings
+from cordstream.profiles.signals import read_signals
 from cordstream.profiles.times import MISSING, read_times
+from cordstream.profiles.topic_finder import DROPPED, UNMATCHED, TopicFinder
 from cordstream.profiles.users import fingerprints
-from cordstream.profiles.words import Names, fold, is_unknown, number
+from cordstream.profiles.words import fold, is_unknown, number
 from cordstream.schema.batch import Rejection
-from cordstream.schema.errors import InputError, shorten, suggest
-from cordstream.schema.texts import Texts
-from cordstream.schema.topics import Schema
+from cordstream.schema.errors import InputError
+from cordstream.schema.events import Act, Events
+from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES
+from cordstream.schema.status import Skip
 
-NO_TOPIC = "with no topic in the schema"
-
-_UNMAPPED, _DROPPED = -1, -2
-ERASURE = -3
-
-
-@dataclass(frozen=True, slots=True)
-class Events:
-    """Page views that count, and any erasures among them, in arrival order."""
-
-    users: Texts
-    topics: Array  # int32: places in the schema, or ERASURE
-    ts: Array  # int64 ms
-    weights: Array  # float32: 1, plus what the dwell time adds
-    marks: Array  # uint32: a hash of the event's id, or 0 without one
-    places: Array  # int64: in the input, as in a Rejection
-
-    def __len__(self) -> int:
-        return len(self.ts)
-
-    def __getitem__(self, chosen: Array | slice) -> "Events":
-        return Events(*(getattr(self, field.name)[chosen] for field in fields(self)))
-
-    @classmethod
-    def erasures(cls, users: Texts, ts: Array, places: Array) -> Self:
-        topics, zeros = np.full(len(users), ERASURE, np.int32), np.zeros(len(users), np.uint32)
-        return cls(users, topics, ts, zeros.astype(np.float32), zeros, places)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Events"]) -> Self:
-        users, *others = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(Texts.concatenate(users), *map(np.concatenate, others))
+_UNMATCHED_SAMPLE = 200  # rows of a chunk
 
 
 class EventReader:
     """Picks the views out of chunks of events. `skipped` counts the others, by reason."""
 
-    def __init__(self, settings: EventSettings, fields: Fields) -> None:
+    def __init__(self, settings: EventSettings, consent: ConsentSettings, fields: Fields) -> None:
         if "user" not in fields:
             raise InputError("no field identifies the user; set events.user")
-        if "topic" not in fields and "url" not in fields:
+        if not any(role in fields for role in ("topic", "url", "article")):
             raise InputError("no field gives a topic; set events.topic or events.url")
         if fields.types and "type" not in fields:
             raise InputError("events.types needs events.type, the field that holds the kind")
-        self.fields = fields
+        self.fields, self.topics = fields, TopicFinder(settings.rules, fields)
         self.names = fields.names() + (["method", "status"] if settings.preset == "log" else [])
         self.skipped: Counter[str] = Counter()
-        self.unknown_labels = 0  # it rises when one is first met
-        self._settings = settings
-        self._rules = pages.Rules(settings.rules)
-        self._robots = pages.Robots()
-        self._topic_of: Callable[[str], int] = lambda label: _UNMAPPED
-
-    def use(self, schema: Schema, renamed: Mapping[str, str] = {}) -> None:
-        """Name the topics, and any former names of theirs. Until then only `labels` is of use."""
-        known, former = Names(schema.names), Names([*renamed])
-        for topic in self._rules.topics:
-            if topic and known.find(topic) is None:
-                hint = suggest(topic, schema.names)
-                raise InputError(f"events.rules: no topic {shorten(topic)} in the schema{hint}")
-
-        @lru_cache(65536)
-        def topic_of(label: str) -> int:
-            place = known.find(label)
-            if place is None and (value := number(fold(label))) is not None:
-                place = known.find(f"{value:.15g}")
-            if place is None and (old := former.find(label)) is not None:
-                place = known.find(renamed[former.names[old]])
-            self.unknown_labels += place is None
-            return _UNMAPPED if place is None else place
-
-        self._topic_of = topic_of
-
-    def read(self, chunk: Chunk, sent: Array | None, now_ms: int) -> tuple[Events, list[Rejection]]:
-        """`sent` stands in for missing times. Without it they are 0, or a fault if time matters."""
-        sieve = self._views(chunk)
-        users = sieve.ids(self.fields.read("user", chunk))
-        ts = self._times(chunk, sent, now_ms, sieve)
-        weights = self._weights(chunk, sieve)
-        topics = np.full(len(chunk), _UNMAPPED, np.int32)
-        for labels, which in self._candidates(chunk):
-            found = [_DROPPED if label is None else self._topic_of(label) for label in labels]
-            topics = np.where(topics == _UNMAPPED, np.array(found, np.int32).take(which), topics)
-        self._skip(sieve, topics == _DROPPED, "dropped by a rule")
-        self._skip(sieve, topics == _UNMAPPED, NO_TOPIC)
-        events = Events(users, topics, ts, weights, self._marks(chunk), chunk.places)
-        return events if sieve.good.all() else events[sieve.good], sieve.rejections
+        self.unmatched: Counter[str] = Counter()  # of the last chunk, by page; an estimate
+        self._settings, self._consent, self._robots = settings, consent, pages.Robots()
 
     def labels(self, chunk: Chunk) -> Counter[str]:
         """How many views each would-be topic has."""
-        open_rows = self._views(chunk).good
-        views: Counter[str] = Counter()
-        for labels, which in self._candidates(chunk):
-            counts = np.bincount(which[open_rows], minlength=len(labels)).tolist()
-            blank = [label is not None and is_unknown(fold(label)) for label in labels]
-            for label, count, is_blank in zip(labels, counts, blank, strict=True):
-                if label and count and not is_blank:
-                    views[label.strip()] += count
-            open_rows &= np.array(blank, bool)[which]
-        return views
+        self._drop_other_kinds(chunk, sieve := Sieve(chunk))
+        self._drop_robots(chunk, sieve)
+        return self.topics.labels(chunk, sieve.good)
 
-    def _candidates(self, chunk: Chunk) -> Iterator[tuple[list[str | None], Array]]:
-        """The sources of a topic, the strongest first: some labels, and which each row has."""
-        named = distinct(self.fields.read("topic", chunk)) if "topic" in self.fields else None
-        located = distinct(self.fields.read("url", chunk)) if "url" in self.fields else None
-        if located:
-            located = pages.addresses(located[0]), located[1]
-        if self._rules.topics:
-            outcomes = ["", *(topic or None for topic in self._rules.topics)]
-            for cells, which in filter(None, (located, named)):
-                yield outcomes, self._rules.first(trimmed(cells))[which] + 1
-        if named:
-            yield named[0].to_pylist(), named[1]
-        if located:
-            sections, section_of_url = pages.sections(located[0])
-            yield [*sections], section_of_url[located[1]]
+    def read(self, chunk: Chunk, sent: Array | None, now_ms: int) -> tuple[Events, list[Rejection]]:
+        """`sent` stands in for missing times. A file has none, and its views are dated now."""
+        sieve, ids = Sieve(chunk), read_ids(self.fields, chunk)
+        users = texts(ids.users)
+        named = (users.sizes > 0) & (users.sizes <= MAX_ID_BYTES)
+        signals = read_signals(self.fields, chunk, self._consent.categories)
+        refused = signals == REFUSED
+        self._skip(sieve, refused, Skip.REFUSED)
+        if self._consent.required:
+            self._skip(sieve, signals == NO_SIGNAL, Skip.NO_CONSENT)
+        self._drop_robots(chunk, sieve)
+        linked = sieve.good & named
+        self._drop_other_kinds(chunk, sieve)
+        sieve.ids(ids.users)
+        ts, dated = self._times(chunk, sent, now_ms, sieve)
+        views = self._views(
+            chunk, sieve, Events.acts(Act.SIGHT, users, ts, chunk.places), ids, dated
+        )
+        linked &= ~np.isin(chunk.places, [place for place, _ in sieve.rejections])
+        # A refusal with no time of its own erases all that came before it.
+        acts = np.where(dated, Act.REFUSE, Act.ERASE)
+        parts = [views, Events.acts(acts, users, ts, chunk.places)[refused & named]]
+        for device in map(texts, ids.devices):
+            real = (device.sizes > 0) & (device.sizes <= MAX_ID_BYTES) & named
+            if self._settings.stitch:
+                parts.insert(
+                    0,
+                    Events.acts(Act.SIGHT, device, ts, chunk.places, users)[
+                        real & (linked | refused)
+                    ],
+                )
+            parts.append(Events.acts(acts, device, ts, chunk.places)[real & refused])
+        return Events.interleave(parts), sieve.rejections
 
-    def _views(self, chunk: Chunk) -> Sieve:
-        """Leave out what is no page view by a person."""
-        sieve = Sieve(chunk)
+    def _views(self, chunk: Chunk, sieve: Sieve, rows: Events, ids: Ids, dated: Array) -> Events:
+        weights, topics = self._weights(chunk, sieve), self.topics.find(chunk)
+        self._skip(sieve, topics[:, 0] == DROPPED, Skip.DROPPED)
+        self._note_unmatched(chunk, sieve.good & (topics[:, 0] == UNMATCHED))
+        self._skip(sieve, topics[:, 0] == UNMATCHED, Skip.NO_TOPIC)
+        first = self._marks(chunk, rows, dated)
+        rows = replace(rows, topics=topics[:, 0], weights=weights, marks=first, logins=ids.logins)
+        parts = [rows[sieve.good]]
+        for nth in range(1, topics.shape[1]):
+            hashes = marks.mixed(first & marks.HASH_BITS, np.array([nth]))
+            further = marks.marked(hashes, marks.origins(first)) * (first > 0)
+            parts.append(
+                replace(rows, topics=topics[:, nth], marks=further)[
+                    sieve.good & (topics[:, nth] >= 0)
+                ]
+            )
+        return Events.interleave(parts)
+
+    def _note_unmatched(self, chunk: Chunk, unmatched: Array) -> None:
+        self.unmatched = Counter()
+        if len(rows := np.flatnonzero(unmatched)):
+            every = -(-len(rows) // _UNMATCHED_SAMPLE)
+            found = self.topics.pages(chunk.where(np.isin(np.arange(len(chunk)), rows[::every])))
+            self.unmatched = Counter({page: count * every for page, count in found.items()})
+
+    def _drop_other_kinds(self, chunk: Chunk, sieve: Sieve) -> None:
         if self.fields.types:
             wanted = set(map(fold, self.fields.types))
             cells, which = distinct(self.fields.read("type", chunk))
             kinds = list(map(fold, cells.to_pylist()))
             sieve.reject(np.array([not kind for kind in kinds], bool)[which], "no event type")
             other = np.array([kind not in wanted for kind in kinds], bool)
-            self._skip(sieve, other[which], "of other types")
+            self._skip(sieve, other[which], Skip.OTHER_TYPE)
         if self._settings.preset == "log":
             served = mapped(chunk.columns["status"], lambda s: s[:1] == "2" or s == "304", bool)
-            self._skip(sieve, ~served, "errors and redirects")
-            self._skip(sieve, flags(pc.not_equal(chunk.columns["method"], "GET")), "not GET")
+            self._skip(sieve, ~served, Skip.NOT_SERVED)
+            self._skip(sieve, flags(pc.not_equal(chunk.columns["method"], "GET")), Skip.NOT_GET)
             urls, which = distinct(chunk.columns["path"])
-            self._skip(sieve, pages.are_assets(pages.addresses(urls))[which], "assets")
+            self._skip(sieve, pages.are_assets(pages.addresses(urls))[which], Skip.ASSET)
+
+    def _drop_robots(self, chunk: Chunk, sieve: Sieve) -> None:
         if "agent" in self.fields and not self._settings.keep_robots:
-            self._skip(sieve, self._robots.among(self.fields.read("agent", chunk)), "by robots")
-        return sieve
+            self._skip(sieve, self._robots.among(self.fields.read("agent", chunk)), Skip.ROBOT)
 
-    def _skip(self, sieve: Sieve, unwanted: Array, reason: str) -> None:
+    def _skip(self, sieve: Sieve, unwanted: Array, reason: Skip) -> None:
         if count := sieve.drop(unwanted):
-            self.skipped[reason] += count
+            self.skipped[reason.value] += count
 
-    def _times(self, chunk: Chunk, sent: Array | None, now_ms: int, sieve: Sieve) -> Array:
+    def _times(
+        self, chunk: Chunk, sent: Array | None, now_ms: int, sieve: Sieve
+    ) -> tuple[Array, Array]:
+        """Each row's time, and whether that is its own."""
         ts = np.full(len(chunk), MISSING)
         if "time" in self.fields:
-            column = self.fields.read("time", chunk)
-            form = self._settings.time_format
+            column, form = self.fields.read("time", chunk), self._settings.time_format
             ts = read_times(column, form, now_ms, sieve, "" if form else "; set events.time_format")
         if sent is None and needs_time(self._settings):
             sieve.reject(ts == MISSING, "no time")
-        return np.maximum(ts, 0) if sent is None else np.where(ts == MISSING, sent, ts)
+        dated = (ts >= 0) & (ts <= now_ms + MAX_AHEAD_MS)
+        return np.where(dated, np.maximum(ts, 1), now_ms if sent is None else sent), dated
 
     def _weights(self, chunk: Chunk, sieve: Sieve) -> Array:
         if "dwell" not in self.fields:
@@ -180,11 +160,20 @@ class EventReader:
         sieve.reject(seconds < 0, "the dwell time is not a number of seconds")
         return dwell_weights(seconds, self._settings)
 
-    def _marks(self, chunk: Chunk) -> Array:
-        if "id" not in self.fields:
-            return np.zeros(len(chunk), np.uint32)
-        ids = texts(trimmed(self.fields.read("id", chunk)))
-        return np.where(ids.sizes > 0, np.maximum(fingerprints(ids).astype(np.uint32), 1), 0)
+    def _marks(self, chunk: Chunk, rows: Events, dated: Array) -> Array:
+        found, unmarked = np.zeros(len(chunk), np.uint64), dated
+        if "id" in self.fields:
+            ids = texts(trimmed(self.fields.read("id", chunk)))
+            origin = np.where(dated, marks.BY_ID, marks.UNDATED)
+            found = marks.marked(fingerprints(ids), origin) * (ids.sizes > 0)
+            unmarked = dated & (ids.sizes == 0)
+        if not unmarked.any():
+            return found
+        hashes = marks.mixed(fingerprints(rows.users), rows.ts)
+        for role in (role for role in ("url", "topic", "article") if role in self.fields):
+            cells = texts(as_text(self.fields.read(role, chunk)))
+            hashes = np.where(cells.sizes > 0, marks.mixed(hashes, fingerprints(cells)), hashes)
+        return np.where(unmarked, marks.marked(hashes, marks.UNNUMBERED), found)
 
 
 def needs_time(settings: EventSettings) -> bool:

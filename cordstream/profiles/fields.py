@@ -9,9 +9,17 @@ import pyarrow.compute as pc
 
 from cordstream.profiles.columns import Chunk, Column, as_text, trimmed
 from cordstream.profiles.settings import EventSettings, Field
-from cordstream.profiles.words import column_for, fold
+from cordstream.profiles.words import Names, column_for, fold
 
-ROLES = ("user", "topic", "url", "time", "id", "type", "agent", "dwell")
+ROLES = ("user", "topic", "url", "article", "time", "id", "type", "agent", "dwell")
+_STRUCTURED = (
+    "topic",
+    "consent",
+    "gpc",
+    "segment_consent",
+    "rudderstack_consent",
+    "snowplow_consent",
+)
 
 _SEGMENT: dict[str, Field] = {
     "user": ("userId", "anonymousId"),
@@ -21,6 +29,9 @@ _SEGMENT: dict[str, Field] = {
     "id": "messageId",
     "type": "type",
     "agent": "context.userAgent",
+    "previous": "previousId",
+    "segment_consent": "context.consent",
+    "rudderstack_consent": "context.consentManagement",
 }
 _PRESETS: dict[str, dict[str, Field]] = {
     "segment": _SEGMENT,
@@ -32,6 +43,7 @@ _PRESETS: dict[str, dict[str, Field]] = {
         "id": "event_id",
         "type": "event",
         "agent": "useragent",
+        "snowplow_consent": "unstruct_event",
     },
     "log": {"user": "client", "url": "path", "time": "time", "agent": "agent"},
 }
@@ -40,7 +52,14 @@ _VIEWS = {
     "rudderstack": ("page", "screen"),
     "snowplow": ("page_view",),
 }
-_PLAIN = {"user": "user", "topic": "topic", "url": "url", "time": "ts", "id": "event_id"}
+PLAIN: dict[str, Field] = {
+    "user": ("user", "anonymous_id"),
+    "topic": "topic",
+    "url": "url",
+    "time": "ts",
+    "id": "event_id",
+}
+_SIGNALS = ("consent", "gpc")  # under these names, with any preset that has named fields
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -52,8 +71,12 @@ class Fields:
     types: tuple[str, ...] | None
 
     @classmethod
-    def choose(cls, settings: EventSettings, columns: Sequence[str] | None = None) -> "Fields":
+    def choose(
+        cls, settings: EventSettings, columns: Sequence[str] | None = None, is_open: bool = False
+    ) -> "Fields":
         """The config first, then its preset, or else the usual names among a file's `columns`.
+
+        An open file, such as JSON lines, may later have fields that are not among its columns.
 
         >>> Fields.choose(EventSettings(time=""), ["Visitor ID", "url", "ts"]).roles
         {'user': ('Visitor ID',), 'url': ('url',)}
@@ -61,24 +84,25 @@ class Fields:
         usual: dict[str, Field | None]
         if settings.preset:
             usual = {**_PRESETS[settings.preset]}
-        elif columns is None:
-            usual = {**_PLAIN}
         else:
-            usual = {role: column_for(role, columns) for role in (*_PLAIN, "agent")}
-            device, user = column_for("device", columns), usual["user"]
-            if device and isinstance(user, str) and device != user:  # as the presets do
-                usual["user"] = (user, device)
-            if usual["topic"] and fold(str(usual["url"])) == "page":  # a page number, as likely
-                usual["url"] = None
+            usual = {**PLAIN} if columns is None else _among(columns, is_open)
+        if settings.preset not in ("log", "snowplow"):
+            known = None if columns is None or is_open else Names(columns)
+            usual |= {name: name for name in _SIGNALS if not known or known.find(name) is not None}
         if not settings.preset and (settings.topic or settings.url):
             usual["topic"] = None
-            usual["url"] = usual["url"] if settings.rules else None
-        roles = {}
-        for role in ROLES:
-            given = getattr(settings, role)
-            if field := usual.get(role) if given is None else given:
-                roles[role] = (field,) if isinstance(field, str) else field
+            usual["url"] = usual.get("url") if settings.rules or settings.articles else None
+        given = {role: getattr(settings, role) for role in ROLES}
+        chosen = usual | {role: field for role, field in given.items() if field is not None}
+        roles = {
+            role: (one,) if isinstance(one, str) else one for role, one in chosen.items() if one
+        }
         return cls(roles, settings.types or _VIEWS.get(settings.preset or ""))
+
+    @property
+    def structured(self) -> list[str]:
+        """The fields that may hold a list or an object."""
+        return [name for role in _STRUCTURED if role in self for name in self.names(role)]
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles
@@ -89,12 +113,32 @@ class Fields:
         names = (name for role in roles for one in role for name in _parts(one)[1::2])
         return list(dict.fromkeys(names))
 
+    def alternatives(self, role: str, chunk: Chunk) -> list[Column]:
+        return [_fill(one, chunk.columns.__getitem__) for one in self.roles.get(role, ())]
+
     def read(self, role: str, chunk: Chunk) -> Column:
-        first, *others = (_fill(one, chunk.columns.__getitem__) for one in self.roles[role])
-        for other in others:
-            first = trimmed(first)
-            first = pc.if_else(pc.equal(first, ""), as_text(other), first)
-        return first
+        return first_filled(self.alternatives(role, chunk))
+
+
+def first_filled(columns: Sequence[Column]) -> Column:
+    first, *others = columns
+    for other in others:
+        first = trimmed(first)
+        first = pc.if_else(pc.equal(first, ""), as_text(other), first)
+    return first
+
+
+def _among(columns: Sequence[str], is_open: bool) -> dict[str, Field | None]:
+    usual: dict[str, Field | None] = {role: column_for(role, columns) for role in (*PLAIN, "agent")}
+    user, device = column_for("user", columns), column_for("device", columns)
+    if is_open and (user or device):
+        user, device = "user" if user == device else user, device or "anonymous_id"
+        usual |= {role: usual[role] or PLAIN[role] for role in ("time", "id")}
+    if device and user and device != user:  # as the presets do
+        usual["user"] = (user, device)
+    if usual["topic"] and fold(str(usual["url"])) == "page":  # a page number, as likely
+        usual["url"] = None
+    return usual
 
 
 def _parts(field: str) -> list[str]:

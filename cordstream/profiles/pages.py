@@ -34,6 +34,11 @@ def paths(urls: Column) -> Column:
     return pc.replace_substring_regex(urls, _ORIGIN + "/?", "/", max_replacements=1)
 
 
+def article_keys(cells: Column) -> list[str]:
+    """Ids or URLs, as a table of articles knows them: a URL by its path, with no final slash."""
+    return list(pc.utf8_rtrim(paths(addresses(cells)), "/").to_pylist())
+
+
 def are_assets(urls: Column) -> Array:
     return flags(pc.match_substring_regex(urls, _ASSET))
 

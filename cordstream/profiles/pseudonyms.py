@@ -1,10 +1,13 @@
 """Keyed hashes that stand in for user ids, such as the addresses in an access log."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.profiles import marks
+from cordstream.schema.events import Events
 from cordstream.schema.texts import Texts
 from cordstream.schema.units import Secret
 
@@ -20,6 +23,18 @@ def pseudonyms(ids: Texts, key: Secret) -> Texts:
         (one := keyed.copy()).update(text)
         digests.append(one.hexdigest())
     return Texts.from_packed("".join(digests).encode(), np.full(len(ids), PSEUDONYM_CHARS))
+
+
+def pseudonymised(events: Events, key: Secret) -> Events:
+    others = events.others
+    if others.sizes.any():
+        others = pseudonyms(others, key).part(0, (others.sizes > 0) * PSEUDONYM_CHARS)
+    # A mark may be a hash of the real id, with which anyone could test a guess.
+    secret = np.frombuffer(hashlib.blake2b(b"marks" + key.reveal().encode()).digest(), np.uint64)
+    users, origins = pseudonyms(events.users, key), marks.origins(events.marks)
+    hidden = marks.marked(marks.mixed(events.marks, secret[:1]), origins)
+    kept = origins != marks.UNNUMBERED
+    return replace(events, users=users, others=others, marks=np.where(kept, events.marks, hidden))
 
 
 def with_pseudonyms(ids: Texts, chosen: Array, key: Secret) -> tuple[Texts, Array]:

@@ -75,8 +75,11 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
     preset: Annotated[
         Preset | None, Meta(description="Names the fields; `log` is for access logs.")
     ] = None
-    user: Annotated[Field | None, Meta(description="The field that identifies the user.")] = None
-    topic: Annotated[Field | None, Meta(description="The field that names a topic.")] = None
+    user: Annotated[
+        Field | None, Meta(description="The user's id. In a list, all but the first are anonymous.")
+    ] = None
+    stitch: Annotated[bool, Meta(description="Merge an anonymous id into its login.")] = True
+    topic: Annotated[Field | None, Meta(description="The field with a topic, or a list.")] = None
     url: Annotated[Field | None, Meta(description="The field with the page's URL or path.")] = None
     id: Annotated[Field | None, Meta(description="The field that tells a repeated event.")] = None
     time: Annotated[Field | None, Meta(description="The field with the event's time.")] = None
@@ -92,6 +95,10 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
         dict[str, str],
         Meta(description='URL patterns and their topics; the first match wins, and "" drops.'),
     ] = {}
+    articles: Annotated[
+        str | None, Meta(description="A CSV file of URLs or article ids, and their topics.")
+    ] = None
+    article: Annotated[Field | None, Meta(description="The field with the article's id.")] = None
     half_life: Annotated[
         Duration | None, Meta(description="A view counts half after this long. Default: no decay.")
     ] = None
@@ -115,7 +122,7 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = None
     remember: Annotated[
-        int, Meta(ge=1, le=1024, description="Event ids kept per user to catch repeats.")
+        int, Meta(ge=1, le=1024, description="Event ids that `EventCounter` keeps per user.")
     ] = 32
     pseudonymise: Annotated[
         bool | None, Meta(description="Replace user ids by a keyed hash. Default: in logs only.")
@@ -153,12 +160,13 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
         return replace(self, max_views=max_views) if self.max_views is None else self
 
     def following(self, former_names: Mapping[str, str | None]) -> "EventSettings":
-        """For a schema in which topics that these settings name were renamed, or else removed."""
+        """For a schema in which topics that these rules name were renamed, or else removed."""
         rules = {url: former_names.get(topic, topic) or "" for url, topic in self.rules.items()}
-        edges = self.edges
-        if isinstance(edges, dict):
-            edges = {now: own for old, own in edges.items() if (now := former_names.get(old, old))}
-        return replace(self, rules=rules, edges=edges)
+        return replace(self, rules=rules)
+
+    def counting(self, stored_max_views: int | None = None) -> "CountingSettings":
+        half_life = self.half_life and float(self.half_life)
+        return CountingSettings(half_life, self.edges, self.inheriting(stored_max_views).max_views)
 
     def visit_keys(self) -> list[str]:
         """The keys that are set and that need all the views at once."""
@@ -170,3 +178,27 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
             "dwell_from_gaps": self.dwell_from_gaps,
         }
         return [key for key, is_set in used.items() if is_set]
+
+
+class CountingSettings(msgspec.Struct, frozen=True):
+    """The part of `[events]` that a state or a group keeps, for nodes whose config lacks it."""
+
+    half_life: float | None = None
+    edges: Edges | dict[str, Edges] | None = None
+    max_views: int | None = None
+
+    def as_events(self, former_names: Mapping[str, str | None]) -> EventSettings:
+        edges = self.edges
+        if isinstance(edges, dict):
+            edges = {now: own for old, own in edges.items() if (now := former_names.get(old, old))}
+        half_life = Duration(self.half_life) if self.half_life else None
+        return EventSettings(half_life=half_life, edges=edges, max_views=self.max_views)
+
+
+class ConsentSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[consent]`: a refusal is always honoured. These keys say what else counts as one."""
+
+    required: Annotated[bool, Meta(description="Also ignore input that has no signal.")] = False
+    categories: Annotated[
+        tuple[str, ...], Meta(description="Your consent platform's names for advertising.")
+    ] = ("advertising", "advertisement", "ads", "ad", "marketing", "targeting", "C0004")

@@ -6,6 +6,7 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.profiles.events import dwell_weights
+from cordstream.profiles.marks import mixed
 from cordstream.profiles.settings import EventSettings
 
 VIEW = np.dtype(
@@ -15,7 +16,8 @@ VIEW = np.dtype(
         ("ts", "i8"),
         ("page", "u8"),
         ("weight", "f4"),
-        ("mark", "u4"),
+        ("mark", "u8"),
+        ("login", "?"),
     ]
 )
 
@@ -33,11 +35,9 @@ def clean_visits(views: Array, settings: EventSettings) -> tuple[Array, Array, C
 
     views = views[np.lexsort((views["topic"], views["ts"], views["user"]))]
     if views["mark"].any():
-        wanted = views["mark"] == 0
-        pairs = views["user"].astype(np.int64) << 32 | views["mark"]
+        wanted, pairs = views["mark"] == 0, mixed(views["mark"], views["user"])
         wanted[np.unique(pairs, return_index=True)[1]] = True
         views = keep(wanted, "repeated")
-        views["mark"] = 0
     if settings.min_page_views > 1:
         _, page, totals = np.unique(views["page"], return_inverse=True, return_counts=True)
         views = keep(totals[page] >= settings.min_page_views, "of rare pages")

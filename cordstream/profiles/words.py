@@ -20,7 +20,7 @@ _ROLES = {
     "|(visitor|customer|client|member|reader|respondent|subscriber|account|cookie|device)(id)?"
     "|(session|visit)(id)?|username|id",
     "device": "anonymousid|domainuserid|userpseudoid",
-    "topic": "topic|section|category|interest|(topic|section|category|interest)(name|id)"
+    "topic": "topic|section|category|interest|topics|(topic|section|category|interest)(name|id)"
     "|.*(topic|section|category)",
     "level": "level|rating|score|value|rank|interestlevel|interest",
     "url": "url|pageurl|pagelocation|uri|path|pagepath|urlpath|href|page",

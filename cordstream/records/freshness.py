@@ -4,7 +4,8 @@ import numpy as np
 
 from cordstream.compiled import Array, kernel
 from cordstream.compiled.ops import prefetch
-from cordstream.records.record import is_erasure
+from cordstream.records.record import is_erasure, is_kind
+from cordstream.schema.batch import REFUSE
 
 _WAYS = 7
 _BUCKET = _WAYS + 1  # words, which fill one cache line
@@ -29,7 +30,7 @@ class Freshness:
 
     def note(self, records: Array) -> Array:
         """Learn of records, in order. Returns which of them something stored might overrule."""
-        erased = is_erasure(records) | (records["floor"] > 0)
+        erased = is_erasure(records) | is_kind(records, REFUSE) | (records["floor"] > 0)
         return self._note(records["key"], records["ts"], erased)
 
     def _note(self, keys: Array, times: Array, erased: Array) -> Array:

@@ -32,10 +32,22 @@ def identities_of(records: Array) -> Array:
     return found
 
 
-def pick(blobs: Texts, keys: Array, records: Array) -> None:
-    """Fill `records[i]` with the record of `keys[i]` among those in `blobs[i]`, if it is there."""
-    rows = records.view(np.uint8).reshape(len(keys), -1)
-    _pick(blobs.data, blobs.starts, blobs.sizes, keys, rows)
+def pick(blobs: Texts, keys: Array, records: Array) -> Array:
+    """Fill `records[i]` with the record of `keys[i]` among those in `blobs[i]`, if it is there.
+
+    Returns where in the blobs' data each one starts, or -1.
+    """
+    rows, places = records.view(np.uint8).reshape(len(keys), -1), np.full(len(keys), -1)
+    _pick(blobs.data, blobs.starts, blobs.sizes, keys, rows, places)
+    return places
+
+
+def texts_before(blobs: Texts, places: Array, dtype: np.dtype[np.void]) -> Array:
+    """For each place that `pick` gave, the size of the texts of its blob's earlier records."""
+    offsets = np.array([dtype.fields[name][1] for name in ("id_size", "tail_size")])  # type: ignore[index]
+    sizes = np.zeros(len(places), np.int64)
+    _texts_before(blobs.data, blobs.starts, places, dtype.itemsize, offsets, sizes)
+    return sizes
 
 
 class KeyIndex:
@@ -134,7 +146,9 @@ def _identify(data: Array, starts: Array, sizes: Array, secret: Array, found: Ar
 
 
 @kernel
-def _pick(data: Array, starts: Array, sizes: Array, keys: Array, rows: Array) -> None:
+def _pick(
+    data: Array, starts: Array, sizes: Array, keys: Array, rows: Array, places: Array
+) -> None:
     size = rows.shape[1]
     for i in range(len(keys)):
         for at in range(starts[i], starts[i] + sizes[i] - size + 1, size):
@@ -142,7 +156,18 @@ def _pick(data: Array, starts: Array, sizes: Array, keys: Array, rows: Array) ->
                 word_at(data, at + 4) >> np.uint64(32) == keys[i]["check"]
             ):
                 copy_bytes(rows[i], 0, data, at, size)
+                places[i] = at
                 break
+
+
+@kernel
+def _texts_before(
+    data: Array, starts: Array, places: Array, step: int, offsets: Array, sizes: Array
+) -> None:
+    for i in range(len(places)):
+        for at in range(starts[i], places[i], step):
+            for offset in offsets:
+                sizes[i] += int(data[at + offset]) + 256 * int(data[at + offset + 1])
 
 
 @inline

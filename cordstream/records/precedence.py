@@ -3,19 +3,21 @@
 An erasure always takes effect, whatever its timestamp. It raises the user's *floor* above the time
 of all that it erased, and input dated under the floor is ignored for good. If a fast clock has put
 the floor in the future, input that arrives on time still counts, so that the user can return.
+
+A refusal of consent is an erasure that goes by its date: what the user did afterwards stays.
 """
 
+from collections import Counter
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.records.record import ABSENT
-from cordstream.schema.batch import ALLOW, PROFILE, SUPPRESS
+from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS
 from cordstream.schema.limits import MAX_AHEAD_MS
 
-VIEW = ABSENT + 1
+VIEW = REFUSE + 1
 """The kind of an arriving page view. It adds to a profile, so no later one makes it stale."""
 
 STANDING = np.dtype([(name, np.int64) for name in ("kind", "ts", "floor", "lead")])
@@ -52,6 +54,18 @@ def judge(arriving: Array, users: Array, stored: Array, now_ms: int) -> Array:
     return admissions
 
 
+def count_outcomes(admissions: Array, erases: Array) -> Counter[str]:
+    accepted, stale, suppressed = np.bincount(admissions, minlength=len(Admission)).tolist()
+    erased = int(np.count_nonzero(erases & (admissions == Admission.ACCEPTED)))
+    return Counter(accepted=accepted - erased, erased=erased, stale=stale, suppressed=suppressed)
+
+
+def raise_floors(found: Array, rows: Array, floors: Array, now_ms: int) -> None:
+    """For users who keep what they did from then on."""
+    found["floor"][rows] = np.maximum(found["floor"][rows], floors)
+    found["lead"][rows] = np.clip(found["floor"][rows] - now_ms, 0, MAX_AHEAD_MS)
+
+
 def missed_erasures(erasures: Array, stored: Array) -> Array:
     """Which erasures, each a user's last, came after the record that a backup has of that user."""
     lifted = (stored["kind"] == SUPPRESS) != (erasures["kind"] == SUPPRESS)
@@ -81,6 +95,13 @@ def _admission(new: Any, old: Any, now_ms: int) -> Admission:
         return Admission.ACCEPTED if lifts else Admission.STALE
     if old["kind"] == SUPPRESS and new["kind"] != SUPPRESS:
         return Admission.SUPPRESSED
+    if new["kind"] == REFUSE:
+        later = old["kind"] == PROFILE and new["ts"] < old["ts"]
+        misdated = new["ts"] <= now_ms + _MOST_EARLY_MS < old["ts"]
+        stale = new["ts"] < _believed(old["floor"], now_ms) - old["lead"] or (
+            later and not misdated
+        )
+        return Admission.STALE if stale else Admission.ACCEPTED
     if new["kind"] in (PROFILE, VIEW) and _was_erased(new["ts"], old, now_ms):
         return Admission.STALE
     if new["kind"] == old["kind"] == PROFILE and new["ts"] < _believed(old["ts"], now_ms):
@@ -93,10 +114,10 @@ def _erase(new: Any, old: Any, now_ms: int) -> None:
     floor, held = _believed(old["floor"], now_ms), _believed(old["ts"], now_ms)
     if old["kind"] == PROFILE and max(held, floor) > new["ts"]:
         floor = max(held, floor) + 1
-    old["floor"] = max(floor, new["floor"], new["ts"], 1)
+    old["floor"] = max(floor, new["floor"], new["ts"] + (new["kind"] == REFUSE), 1)
     old["lead"] = min(max(old["floor"] - now_ms, 0), MAX_AHEAD_MS)
     old["ts"] = max(min(new["ts"], now_ms), held if old["kind"] == SUPPRESS else 0)
-    old["kind"] = new["kind"]
+    old["kind"] = ERASE if new["kind"] == REFUSE else new["kind"]
 
 
 @kernel

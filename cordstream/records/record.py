@@ -14,6 +14,9 @@ from cordstream.schema.memberships import MEMBERSHIP
 
 VERSION = 2
 
+IS_LOGIN = 1  # a flag: the id is never merged into another
+REFUSED_ALONE = 2  # a flag: consent was refused on this device while it had no login
+
 # A record is these, and then a level for each topic and the user's click counters.
 FIELDS: dict[str, DTypeLike] = {
     "key": IDENTITY["key"],
@@ -27,19 +30,24 @@ FIELDS: dict[str, DTypeLike] = {
     "published": MEMBERSHIP,
     "scaled_from": np.dtype("<u2"),  # the views that the levels were scaled down from, or 0
     "floor": np.dtype("<i8"),  # input dated before this was erased; 0 if the user never was
+    "flags": np.dtype("u1"),
+    "tail_size": np.dtype("<u2"),  # of what follows the id, as `records.tails` describes it
 }
 
 # Layouts of version 1 did not list their fields.
 FIELDS_OF_VERSION_1 = tuple(FIELDS)[:9]
 
-# A record's `kind` is what its row of a batch asked for, or else ABSENT:
+# A record's `kind` is one of these:
 #
-#   PROFILE                  The user has a profile. Only such a record keeps an id and levels.
+#   PROFILE                  The user has a profile. Only such a record has levels.
 #   ERASE, SUPPRESS, ALLOW   An erasure. It stays stored, so that older input cannot undo it.
 #   ABSENT                   Nothing is known of the user. A lookup gives this for a stranger, and
 #                            expiry journals it to remove a user who was never erased.
-ABSENT = 4
-KEPT_OF_AN_ERASURE = ("key", "check", "ts", "kind", "floor", "lead")
+#   ALIAS                    An anonymous id that has been merged into a login.
+#   LOGIN                    A login that has aliases, but no profile yet.
+#   ARCHIVE                  Some of a reader's older views.
+ABSENT, ALIAS, LOGIN, ARCHIVE = 4, 5, 6, 7
+KEPT_OF_AN_ERASURE = ("key", "check", "ts", "kind", "floor", "lead", "flags")
 
 
 def is_profile(records: Array) -> Array:
@@ -51,12 +59,20 @@ def is_absent(records: Array) -> Array:
 
 
 def is_erasure(records: Array) -> Array:
-    return np.asarray(~is_profile(records) & ~is_absent(records))
+    return np.asarray(~is_profile(records) & (records["kind"] < ABSENT))
+
+
+def is_kind(records: Array, *kinds: int) -> Array:
+    return np.isin(records["kind"], kinds)
+
+
+def is_removal(records: Array) -> Array:
+    """Which of them take a user away, by erasure or by expiry. Those keep no id."""
+    return np.asarray(~is_profile(records) & (records["kind"] <= ABSENT))
 
 
 def count_removals(records: Array) -> int:
-    """How many of them take a profile away, by erasure or by expiry."""
-    return len(records) - int(np.count_nonzero(is_profile(records)))
+    return int(np.count_nonzero(is_removal(records)))
 
 
 def make_absent(records: Array, chosen: Array | slice = slice(None)) -> None:

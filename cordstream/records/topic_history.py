@@ -87,6 +87,13 @@ class TopicHistory(msgspec.Struct, frozen=True, dict=True):
         }
         return {name: now for name, now in former.items() if name != now}
 
+    @cached_property
+    def numbers(self) -> list[int]:
+        """For each present topic, a small number that it keeps through every edition."""
+        every = list(dict.fromkeys(topic_id for one in self.editions for topic_id in one.ids))
+        numbers = {topic_id: number for number, topic_id in enumerate(every)}
+        return [numbers[topic_id] for topic_id in self.editions[-1].ids]
+
     @property
     def renamed(self) -> dict[str, str]:
         """Those of `former_names` whose topics remain."""

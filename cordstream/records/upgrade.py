@@ -6,12 +6,29 @@ This one function serves the state folder, backups, the changelog and forwarded 
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.records import tails
 from cordstream.records.record import is_erasure
 from cordstream.records.topic_change import TopicChange
-from cordstream.records.users import PER_TOPIC_COUNTER, Layout
+from cordstream.records.users import Layout, Users
+from cordstream.schema.texts import Texts
 
 
-def upgrade(records: Array, old: Layout, new: Layout, change: TopicChange | None = None) -> Array:
+def upgrade(users: Users, old: Layout, new: Layout, change: TopicChange | None = None) -> Users:
+    upgraded = Users(upgrade_records(users.records, old, new, change), users.texts)
+    if old.version > 1 or not old.counters:
+        return upgraded
+    # Format 1 kept 32 bits of each reader's last event ids. They become views of no weight.
+    counters = users.records["counters"]
+    rows, places = np.nonzero(counters["seen"])
+    views = np.zeros(len(rows), tails.VIEW)
+    views["mark"], views["ts"] = counters["seen"][rows, places], counters["latest"][rows]
+    counts = np.bincount(rows, minlength=len(users))
+    return tails.with_tails(upgraded.records, upgraded.ids, views, counts, Texts.empty(len(users)))
+
+
+def upgrade_records(
+    records: Array, old: Layout, new: Layout, change: TopicChange | None = None
+) -> Array:
     """A field that the old layout lacks is zero, and a topic that it lacks is at its lowest."""
     if old is new:
         return records
@@ -24,11 +41,8 @@ def upgrade(records: Array, old: Layout, new: Layout, change: TopicChange | None
     upgraded["levels"][:, kept] = records["levels"][:, sources]
     for field in {name for name, *_ in old.counters} & {name for name, *_ in new.counters}:
         target, source = upgraded["counters"][field], records["counters"][field]
-        if field == PER_TOPIC_COUNTER:
-            target[..., kept] = source[..., sources]
-        elif target.ndim > 1:  # the ring of event ids, whose size is a setting
-            shared = min(target.shape[1], source.shape[1])
-            target[:, :shared] = source[:, :shared]
+        if field == "counts":
+            target[:, kept] = source[:, sources]
         else:
-            target[...] = source
+            target[:] = source
     return upgraded

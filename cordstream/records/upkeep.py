@@ -25,9 +25,8 @@ def moved(published: Array, now: Array, tolerance: float, min_weight: float) -> 
     return np.asarray(differs)
 
 
-def expired(records: Array, now_ms: int, expire_after: float | None) -> Array:
-    cutoff = -np.inf if expire_after is None else now_ms / 1000 - expire_after
-    return np.asarray(records["received"] <= cutoff)
+def expiry_cutoff(now_ms: int, expire_after: float | None) -> float:
+    return -np.inf if expire_after is None else now_ms / 1000 - expire_after
 
 
 class ClockGuard:

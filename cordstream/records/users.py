@@ -1,4 +1,4 @@
-"""What is kept of each user: one fixed-size record, and their id."""
+"""What is kept of each user: one fixed-size record, their id, and a tail of any size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,39 +17,43 @@ from cordstream.records.record import (
     KEPT_OF_AN_ERASURE,
     VERSION,
     is_absent,
+    is_kind,
     is_profile,
+    is_removal,
 )
-from cordstream.schema.batch import ProfileBatch
+from cordstream.schema.batch import SUPPRESS, ProfileBatch
 from cordstream.schema.errors import CordstreamError
 from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 
-PER_TOPIC_COUNTER = "counts"
-
 Packed: TypeAlias = tuple[memoryview, memoryview]
-"""Records, and their ids end to end."""
+"""Records, and their texts end to end."""
 
 
 @dataclass(frozen=True, slots=True)
 class Users:
     records: Array
-    ids: Texts
+    texts: Texts  # each user's id, and then their tail
 
     def __len__(self) -> int:
         return len(self.records)
 
     def __getitem__(self, chosen: Array | slice) -> "Users":
         if isinstance(chosen, slice):
-            return Users(self.records[chosen], self.ids[chosen])
+            return Users(self.records[chosen], self.texts[chosen])
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        return Users(self.records.take(rows), self.ids[rows])
+        return Users(self.records.take(rows), self.texts[rows])
 
     @classmethod
     def concatenate(cls, parts: Sequence["Users"]) -> Self:
         # NumPy would copy structured records one field at a time.
         raw = np.concatenate([part.records.view(np.uint8) for part in parts])
-        return cls(raw.view(parts[0].records.dtype), Texts.concatenate([p.ids for p in parts]))
+        return cls(raw.view(parts[0].records.dtype), Texts.concatenate([p.texts for p in parts]))
+
+    @property
+    def ids(self) -> Texts:
+        return self.texts.part(0, self.records["id_size"])
 
     @property
     def levels(self) -> Array:
@@ -86,18 +90,26 @@ class Users:
 
     def anonymous(self) -> "Users":
         """As they may be stored: of an erased user only the identity and the times remain."""
-        gone = ~is_profile(self.records)
+        gone = is_removal(self.records)
         if not gone.any():
             return self
         records, blank = self.records.copy(), np.zeros(np.count_nonzero(gone), self.records.dtype)
         for field in KEPT_OF_AN_ERASURE:
             blank[field] = records[field][gone]
+        blank["id_size"], blank["tail_size"] = records["id_size"][gone], records["tail_size"][gone]
+        blank["tail_size"] *= is_kind(blank, SUPPRESS)  # it lists the person's other identities
         records[gone] = blank
-        return Users(records, self.ids).without_ids(gone)
+        return Users(records, self.texts).without_ids(gone)
 
     def without_ids(self, chosen: Array) -> "Users":
-        self.records["id_size"][chosen] = 0
-        return Users(self.records, Texts(self.ids.data, self.ids.starts, self.ids.sizes * ~chosen))
+        records, skipped = self.records, self.records["id_size"] * chosen
+        records["id_size"] -= skipped
+        return Users(records, self.texts.part(skipped, _text_sizes(records)))
+
+
+def _text_sizes(records: Array) -> Array:
+    sizes = records["id_size"].astype(np.int64)
+    return sizes + records["tail_size"] if "tail_size" in (records.dtype.names or ()) else sizes
 
 
 class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
@@ -132,14 +144,23 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
 
     def upgraded(self) -> "Layout":
         """With the fields that this version of cordstream writes."""
-        return msgspec.structs.replace(self, version=VERSION, fields=tuple(FIELDS))
+        layout = msgspec.structs.replace(self, version=VERSION, fields=tuple(FIELDS))
+        return layout.counting() if self.counters else layout
+
+    def counting(self) -> "Layout":
+        """With room for click counters, which a state gets at its first event and never loses."""
+        counters = (
+            ("latest", "<i8", ()),  # the time of the newest view
+            ("archived_ms", "<i8", ()),  # that of the newest one in an archive
+            ("archives", "<u4", ()),  # how many have been written
+            ("views", "<u2", ()),  # how many are in the tail
+            ("counts", "<f4", (len(self.schema),)),
+        )
+        return msgspec.structs.replace(self, counters=counters)
 
     def with_topics(self, schema: Schema, edition: int) -> "Layout":
-        counters = tuple(
-            (name, kind, (len(schema),) if name == PER_TOPIC_COUNTER else shape)
-            for name, kind, shape in self.counters
-        )
-        return msgspec.structs.replace(self, schema=schema, edition=edition, counters=counters)
+        layout = msgspec.structs.replace(self, schema=schema, edition=edition)
+        return layout.counting() if self.counters else layout
 
     def identities(self, ids: Texts) -> Array:
         return identities(ids, self.secret)
@@ -157,13 +178,13 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         return Users(records, batch.ids)
 
     def pack(self, users: Users) -> Packed:
-        return users.records.view(np.uint8).data, users.ids.packed().data
+        return users.records.view(np.uint8).data, users.texts.packed().data
 
     def cut(self, users: Users, bounds: Array) -> list[Packed]:
         """The users between each two bounds."""
         records, ids = self.pack(users)
         rows = (bounds * self.dtype.itemsize).tolist()
-        texts = np.concatenate([[0], np.cumsum(users.ids.sizes)])[bounds].tolist()
+        texts = np.concatenate([[0], np.cumsum(users.texts.sizes)])[bounds].tolist()
         spans = zip(pairwise(rows), pairwise(texts), strict=True)
         return [(records[a:b], ids[c:d]) for (a, b), (c, d) in spans]
 
@@ -171,7 +192,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         self, records: Sequence[bytes | memoryview], ids: Sequence[bytes | memoryview]
     ) -> Users:
         rows = np.frombuffer(bytearray().join(records), self.dtype)
-        texts = Texts.from_packed(b"".join(ids), rows["id_size"])
+        texts = Texts.from_packed(b"".join(ids), _text_sizes(rows))
         if texts.sizes.sum() != len(texts.data):
             raise ValueError("records and ids do not match")
         return Users(rows, texts)

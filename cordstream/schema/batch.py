@@ -13,6 +13,7 @@ PROFILE = 0
 ERASE = 1
 SUPPRESS = 2  # erase, and ignore later profiles
 ALLOW = 3  # end a suppression
+REFUSE = 8  # consent was refused: erase, unless the stored profile is later
 
 
 @dataclass(frozen=True, slots=True)

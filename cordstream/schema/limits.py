@@ -12,5 +12,7 @@ MAX_NESTING = 32
 MAX_BODY_BYTES = 64 * 1024 * 1024
 MAX_BATCH = 50_000  # profiles or user ids in one HTTP request
 MAX_AHEAD_MS = 24 * 3600 * 1000
+MAX_TOPICS_PER_EVENT = 16
+MAX_DEVICES = 32  # anonymous ids of one person
 MAX_PARTITIONS = 1024
 MAX_SCALED_FROM = 65_535  # a reader with more views is kept as having this many

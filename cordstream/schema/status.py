@@ -1,5 +1,6 @@
 """What a daemon, or a state at rest, says of itself."""
 
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
@@ -9,6 +10,25 @@ KafkaState = Literal["off", "up", "down"]
 Lag = list[tuple[str, int, int]]  # a Kafka topic, a partition, and its unread records
 
 LOOKUP_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+class Skip(StrEnum):
+    """Why a sound event was not counted as a view."""
+
+    NO_TOPIC = "with no topic in the schema"
+    DROPPED = "dropped by a rule"
+    OTHER_TYPE = "of other types"
+    NOT_SERVED = "errors and redirects"
+    NOT_GET = "not GET"
+    ASSET = "assets"
+    ROBOT = "by robots"
+    REFUSED = "with consent refused"
+    NO_CONSENT = "with no consent signal"
+
+
+class Unmatched(msgspec.Struct, frozen=True):
+    path: str  # or the topic that an event with no URL named
+    events: int  # an estimate
 
 
 class SummaryStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +52,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     homes: list[int] = []
     lag: Lag = []
     offsets: Lag = []  # the same, but with the next offset to read
+    skipped: dict[str, int] = {}  # events since this node started, by reason
+    unmatched: list[Unmatched] = []  # the commonest pages with no topic
     publish_backlog: int = 0
     expiry_paused: bool = False
     segments: int = 0
@@ -66,3 +88,5 @@ class HealthSample(msgspec.Struct, frozen=True, kw_only=True):
 class Health(msgspec.Struct, frozen=True):
     samples: list[HealthSample]
     rejects: list[Reject]
+    skipped: dict[str, int]
+    unmatched: list[Unmatched]

@@ -41,6 +41,17 @@ class Texts:
         return cls(data, starts, sizes)
 
     @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(np.frombuffer(b"", np.uint8), *np.zeros((2, count), np.int64))
+
+    @classmethod
+    def joined(cls, *columns: "Texts") -> Self:
+        """For each row, the columns' texts end to end."""
+        order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
+        sizes = np.sum([column.sizes for column in columns], axis=0)
+        return cls.from_packed(cls.concatenate(columns)[order].packed(), sizes)
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Texts"]) -> Self:
         data = np.concatenate([part.data for part in parts])
         data.flags.writeable = False
@@ -53,6 +64,14 @@ class Texts:
 
     def __getitem__(self, chosen: Array | slice) -> "Texts":
         return Texts(self.data, self.starts[chosen], self.sizes[chosen])
+
+    def part(self, starts: Array | int, sizes: Array) -> "Texts":
+        """Some bytes of each."""
+        return Texts(self.data, self.starts + starts, sizes.astype(np.int64))
+
+    def compact(self) -> "Texts":
+        """The same texts, in a buffer that holds nothing else."""
+        return Texts.from_packed(self.packed(), self.sizes)
 
     def packed(self) -> Array:
         """The texts end to end."""

@@ -13,8 +13,10 @@ import numpy as np
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Decision, skipping_ahead, succeeding
+from cordstream.records import tails
 from cordstream.records.keys import identities_of
 from cordstream.records.precedence import missed_erasures
+from cordstream.records.record import ABSENT
 from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.limits import MAX_AHEAD_MS
@@ -105,10 +107,14 @@ def _erase(store: Writer, erasures: Array) -> int:
     for field in erasures.dtype.names or ():
         records[field] = erasures[field]
     records = records[np.isin(store.layout.home(records), store.serving.served)]
-    records = records[missed_erasures(records, store.find(identities_of(records)))]
+    stored = store.find(identities_of(records))
+    missed = missed_erasures(records, stored)
+    if store.layout.counters:
+        store.append(tails.bare(store.layout, tails.all_archives(stored[missed]), ABSENT))
+    records = records[missed]
     records["ts"] = np.minimum(records["floor"], wall_ms())
     records["lead"] = np.minimum(records["floor"] - records["ts"], MAX_AHEAD_MS)
-    store.append(Users(records, Texts.from_packed(b"", np.zeros(len(records)))))
+    store.append(Users(records, Texts.empty(len(records))))
     store.fold_all()
     return len(records)
 

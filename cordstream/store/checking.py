@@ -8,7 +8,7 @@ import numpy as np
 from cordstream.algorithms.cf_tree import Tree
 from cordstream.model.census import Census
 from cordstream.model.summary import SavedSummary
-from cordstream.records.record import is_profile
+from cordstream.records.record import is_removal
 from cordstream.records.users import Users
 from cordstream.schema.errors import CordstreamError
 from cordstream.store.reader import Reader
@@ -78,5 +78,5 @@ def _record_problems(state: Reader, users: Users, tree: Tree) -> Iterator[str]:
     tree.geometry.checked(profiles.levels)
     if (state.layout.identities(profiles.ids) != profiles.identities).any():
         yield "an id does not match its record"
-    if users.ids.sizes[~is_profile(users.records)].any():
+    if users.ids.sizes[is_removal(users.records)].any():
         yield "an erased user's id is stored"

@@ -35,9 +35,10 @@ class Load:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def add(self, batches: Iterable[ProfileBatch], now_ms: int) -> None:
-        def sort(batch: ProfileBatch) -> list[tuple[int, memoryview, memoryview]]:
-            return self._store.by_shard(self._store.layout.users(batch, now_ms), len(batch))
+    def add(self, batches: Iterable[ProfileBatch | Users], now_ms: int) -> None:
+        def sort(batch: ProfileBatch | Users) -> list[tuple[int, memoryview, memoryview]]:
+            users = batch if isinstance(batch, Users) else self._store.layout.users(batch, now_ms)
+            return self._store.by_shard(users, max(len(batch), 1))
 
         for shard, records, ids in chain.from_iterable(shared_map(sort, batches)):
             self._added += len(records) // self._store.layout.dtype.itemsize

@@ -8,8 +8,12 @@ from collections.abc import Collection
 
 import msgspec
 
+from cordstream.profiles.settings import CountingSettings
+from cordstream.records.stream_clock import Newest, merged
+
 _COPY_AFTER_REMOVAL_MS = 3600 * 1000
 _MOST_LOG_BATCHES = 200_000
+COUNTING_OF_FORMAT_1 = CountingSettings(max_views=0)  # it never scaled counts
 
 
 class Sweep(msgspec.Struct, kw_only=True):
@@ -90,7 +94,9 @@ class Progress(msgspec.Struct, kw_only=True):
     unlogged: bool = False  # whether the state holds changes that Kafka lacks
     orphaned: bool = False  # whether it holds one worker's share of a changelog that was lost
     pseudonyms: str = ""  # a digest of the key that clicks' user ids are hashed with
-    max_views: int | None = 0  # `events.max_views` as last set; format 1 never scaled counts
+    counting: CountingSettings = COUNTING_OF_FORMAT_1  # as last configured
+    newest_views: Newest = []  # for the stream's clock
+    faded_ms: int = 0  # the stream's time when the last sweep for fading began
 
     configured_edition: int = 0  # the edition of the topics that this node's config last had
 
@@ -106,8 +112,14 @@ class Progress(msgspec.Struct, kw_only=True):
     def use_pseudonyms(self, digest: str) -> None:
         self.pseudonyms = digest
 
-    def use_max_views(self, max_views: int | None) -> None:
-        self.max_views = max_views
+    def count_by(self, counting: CountingSettings) -> None:
+        self.counting = counting
+
+    def saw_views(self, newest: Newest) -> None:
+        self.newest_views = merged(self.newest_views, newest)
+
+    def fade_to(self, stream_ms: int) -> None:
+        self.faded_ms = stream_ms
 
     def changed_without_kafka(self) -> None:
         self.unlogged = True

@@ -16,11 +16,11 @@ from cordstream.model.census import Census
 from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model
 from cordstream.model.snapshot import Sample
-from cordstream.records.keys import pick
+from cordstream.records.keys import pick, texts_before
 from cordstream.records.record import is_profile, make_absent
 from cordstream.records.topic_history import TopicHistory
-from cordstream.records.upgrade import upgrade
-from cordstream.records.upkeep import LONGEST_STOP_MS, expired
+from cordstream.records.upgrade import upgrade, upgrade_records
+from cordstream.records.upkeep import LONGEST_STOP_MS, expiry_cutoff
 from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.texts import Texts
@@ -199,13 +199,16 @@ class Reader:
 
         return restore_tree(self.schema, self.blob("summary", SavedSummary))
 
-    def alive(self, records: Array, now_ms: int | None = None) -> Array:
-        """Which records are profiles that have not expired."""
-        now_ms = wall_ms() if now_ms is None else now_ms
-        serving = self.serving
+    def expired_s(self, now_ms: int | None = None) -> float:
+        """Whoever was last heard from by this time, in seconds, has expired."""
+        now_ms, serving = wall_ms() if now_ms is None else now_ms, self.serving
         if serving.expiry_paused or now_ms - serving.trusted_ms > LONGEST_STOP_MS:
             now_ms = serving.trusted_ms
-        return np.asarray(is_profile(records) & ~expired(records, now_ms, serving.expire_after))
+        return expiry_cutoff(now_ms, serving.expire_after)
+
+    def alive(self, records: Array, now_ms: int | None = None) -> Array:
+        """Which records are profiles that have not expired."""
+        return np.asarray(is_profile(records) & (records["received"] > self.expired_s(now_ms)))
 
     def find(self, keys: Array) -> Array:
         """Each identity's latest record, which is ABSENT if there is none."""
@@ -213,29 +216,46 @@ class Reader:
             return self.find_while_reading(keys)
 
     def find_while_reading(self, keys: Array) -> Array:
+        found = self._absent(len(keys))
+        for part, rows in self._rows_holding(keys, "records"):
+            pick(Texts.of([row[0] for row in rows]), keys[part], found[part])
+        return upgrade_records(found, self.layout, self._upgraded)
+
+    def find_users(self, keys: Array) -> Users:
+        """As `find`, but with their ids and tails. The state must be of the present format."""
+        with self.reading():
+            found, texts = self._absent(len(keys)), [Texts.empty(0)]
+            for part, rows in self._rows_holding(keys, "records, ids"):
+                blobs, own = Texts.of([row[0] for row in rows]), found[part]
+                starts = texts_before(blobs, pick(blobs, keys[part], own), found.dtype).tolist()
+                sizes = (own["id_size"].astype(int) + own["tail_size"]).tolist()
+                spans = zip(rows, starts, sizes, strict=True)
+                texts.append(Texts.of([row[1][at : at + size] for row, at, size in spans]))
+        return Users(found, Texts.concatenate(texts))
+
+    def _absent(self, count: int) -> Array:
+        make_absent(records := np.zeros(count, self.layout.dtype))
+        return records
+
+    def _rows_holding(self, keys: Array, columns: str) -> Iterator[tuple[slice, list[Any]]]:
+        """For a few identities at a time, the journal row or the page that would have each."""
         addresses = self.addresses.of(keys)
         seqs = self._journal.locate(keys, self.addresses.shards(addresses)).tolist()
-        query = "SELECT seq, records FROM json_each(?) JOIN journal ON seq = value"
+        query = f"SELECT {columns}, seq FROM json_each(?) JOIN journal ON seq = value"
         wanted = list(set(seqs) - {-1})
-        rows = dict(self.connection.execute(query, [to_json(wanted)])) if wanted else {}
+        found = self.connection.execute(query, [to_json(wanted)]) if wanted else ()
         # A journal row that is gone has been folded, and the page has the answer.
-        blobs = list(map(rows.get, seqs))
-        paged = [at for at, blob in zip(addresses.tolist(), blobs, strict=True) if blob is None]
+        rows = list(map({row[-1]: row for row in found}.get, seqs))
+        paged = [at for at, row in zip(addresses.tolist(), rows, strict=True) if row is None]
+        filled = ", ".join(f"coalesce({column}, x'')" for column in columns.split(", "))
         pages = self.connection.execute(
-            "SELECT coalesce((SELECT records FROM pages WHERE address <= value"
-            " ORDER BY address DESC LIMIT 1), x'') FROM json_each(?)",
+            f"SELECT {filled} FROM json_each(?) LEFT JOIN pages"
+            " ON address = (SELECT max(address) FROM pages WHERE address <= value)",
             [to_json(paged)],
         )
-        found = np.zeros(len(keys), self.layout.dtype)
-        make_absent(found)
         for start in range(0, len(keys), _PAGES_IN_CACHE):
             part = slice(start, start + _PAGES_IN_CACHE)
-            pick(
-                Texts.of([blob or next(pages)[0] for blob in blobs[part]]),
-                keys[part],
-                found[part],
-            )
-        return upgrade(found, self.layout, self._upgraded)
+            yield part, [row or next(pages) for row in rows[part]]
 
     def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
         records, ids = list(zip(*rows, strict=True)) or ((), ())
@@ -243,7 +263,7 @@ class Reader:
             users = self.layout.unpack(records, ids)
         except (ValueError, TypeError) as error:
             raise DamagedError(self.folder, error) from None
-        return Users(upgrade(users.records, self.layout, self._upgraded), users.ids)
+        return upgrade(users, self.layout, self._upgraded)
 
     def journalled(self, shard: int) -> Users:
         query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"

@@ -11,7 +11,7 @@ from cordstream.records.keys import KeyIndex, identities_of
 from cordstream.records.topic_change import TopicChange
 from cordstream.records.topic_history import TopicHistory
 from cordstream.records.upgrade import upgrade
-from cordstream.records.users import Layout, Users
+from cordstream.records.users import Layout
 from cordstream.store.database import closing_on_failure, migrate
 from cordstream.store.erasures import read_erasures
 from cordstream.store.reader import SCAN_PAGES
@@ -74,8 +74,8 @@ def reshape(store: Writer, layout: Layout, change: TopicChange | None = None) ->
         old_users = tables.execute("SELECT records, ids FROM old_users ORDER BY rowid")
         while rows := old_users.fetchmany(SCAN_PAGES):
             users = before.unpack(*zip(*rows, strict=True)).latest()
-            add_floors(records := upgrade(users.records, before, layout, change))
-            store.append(Users(records, users.ids))
+            add_floors((users := upgrade(users, before, layout, change)).records)
+            store.append(users)
             store.fold_overflow()
         tables.execute("DROP TABLE old_users")
         store.fold_all()

@@ -16,6 +16,7 @@ from cordstream.model.census import Census
 from cordstream.model.model import Model
 from cordstream.model.settings import SummarySettings
 from cordstream.model.summary import SavedSummary, Summary
+from cordstream.profiles.settings import CountingSettings
 from cordstream.records.keys import SECRET_BYTES
 from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
@@ -62,7 +63,9 @@ class Writer(Reader):
         with self.database.atomic():
             if layout and not self.database["meta"].exists():
                 migrate(self.database)
-                self.put_meta(layout=layout, facts=Serving(), notes=Progress(max_views=None))
+                self.put_meta(
+                    layout=layout, facts=Serving(), notes=Progress(counting=CountingSettings())
+                )
         super().__init__(self.folder, self.database.conn)
         self.progress, self.counts = self.stored_progress(), self.censuses()
         self._recounted: set[int] = set()  # the homes whose census is yet to be saved
@@ -231,12 +234,13 @@ class Writer(Reader):
     def start_sweep(self, everyone: bool = False) -> None:
         self.progress.sweep.start(self.addresses.shard_count, everyone)
 
-    def use_max_views(self, max_views: int | None) -> None:
+    def count_by(self, counting: CountingSettings) -> None:
         """A sweep then cuts stored counters into levels by the new rule."""
-        if max_views != self.progress.max_views:
+        if counting != self.progress.counting:
             with self.transaction():
-                self.progress.use_max_views(max_views)
-                self.start_sweep()
+                self.progress.count_by(counting)
+                if self.layout.counters:
+                    self.start_sweep()
 
     def forget_offsets(self, topics: Iterable[str]) -> None:
         self.connection.executemany("DELETE FROM offsets WHERE topic = ?", [[t] for t in topics])

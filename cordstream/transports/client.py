@@ -60,9 +60,16 @@ class Client:
 
     def send(self, profiles: Iterable[Mapping[str, Any]]) -> Document:
         """Store profiles, waiting and trying again while the daemon asks for that."""
+        return self._send_all("/v1/profiles", profiles, _PATIENT)
+
+    def send_events(self, events: Iterable[Mapping[str, Any]]) -> Document:
+        """Count click events. A request that got no answer is not sent again."""
+        return self._send_all("/v1/events", events, _PATIENT.new(read=0))
+
+    def _send_all(self, path: str, messages: Iterable[Any], retries: urllib3.Retry) -> Document:
         receipt: Document = {"accepted": 0, "rejected": []}
-        for number, part in enumerate(_batches(profiles)):
-            answer = self._call("POST", "/v1/profiles", part, write=True)
+        for number, part in enumerate(_batches(messages)):
+            answer = self._call("POST", path, part, write=True, retries=retries)
             receipt["accepted"] += answer["accepted"]
             receipt["rejected"] += [
                 r | {"index": r["index"] + number * _BATCH} for r in answer["rejected"]
@@ -97,9 +104,17 @@ class Client:
     def status(self) -> Any:
         return self._call("GET", "/v1/status", write=True)
 
-    def _call(self, method: str, path: str, body: object = None, write: bool = False) -> Any:
-        # Every call is safe to repeat. A read gets two tries, of half its time each.
-        retries = _PATIENT if write else _ONCE_MORE
+    def _call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        write: bool = False,
+        retries: urllib3.Retry | None = None,
+    ) -> Any:
+        retries = retries or (
+            _PATIENT if write else _ONCE_MORE
+        )  # a read's two tries share its time
         try:
             response = self._pool.urlopen(
                 method,

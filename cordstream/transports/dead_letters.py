@@ -107,7 +107,10 @@ class _Replayer:
         renamed = {
             old: new for new, old in topics.renames().items() if old not in self._schema.names
         }
-        self._profiles, self._events = ProfileDecoder(self._schema, renamed), None
+        self._profiles, self._events = (
+            ProfileDecoder(self._schema, renamed, config.consent.required),
+            None,
+        )
         if kafka.events:
             from cordstream.wire.events import EventDecoder
 
@@ -124,4 +127,8 @@ class _Replayer:
         profiles, rejections = self._profiles.decode(values, self._now_ms, keys, sent)
         if letter.timestamp > 0:
             np.minimum(profiles.ts, letter.timestamp, out=profiles.ts)
-        return None if rejections else profile_messages(self._kafka, self._schema, profiles)
+        return (
+            None
+            if rejections
+            else profile_messages(self._kafka, self._schema, profiles, self._profiles.needs_consent)
+        )

@@ -1,32 +1,68 @@
-"""Sending profiles to the input topic."""
+"""Sending profiles to the input topic, and decoded events to their homes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
 import msgpack
 import msgspec
+import numpy as np
 
 from cordstream.clock import wall_ms
 from cordstream.config import Config
 from cordstream.config.sections import KafkaSettings
+from cordstream.records.keys import SECRET_BYTES
+from cordstream.records.tails import addressed
+from cordstream.records.users import Layout
 from cordstream.schema.batch import ERASE, ProfileBatch
 from cordstream.schema.errors import InputError
+from cordstream.schema.events import Events
 from cordstream.schema.topics import Schema
+from cordstream.store.addresses import groups
 from cordstream.transports.kafka.clients import KafkaClients
 from cordstream.transports.kafka.interface import Outgoing
-from cordstream.transports.kafka.topics import ensure_input
+from cordstream.transports.kafka.names import TopicNames
+from cordstream.transports.kafka.topics import ensure_input, ensure_topics
+from cordstream.wire.batches import encode_events
 from cordstream.wire.profiles import ProfileDecoder, encode_profiles
 
 _SEND_EVERY = 10_000
 
 
-def profile_messages(settings: KafkaSettings, schema: Schema, batch: ProfileBatch) -> Outgoing:
+def profile_messages(
+    settings: KafkaSettings, schema: Schema, batch: ProfileBatch, consented: bool = False
+) -> Outgoing:
     """Keyed by user, so that each goes to its home."""
-    values: list[bytes | None] = list(encode_profiles(schema, batch, settings.format))
+    values: list[bytes | None] = list(encode_profiles(schema, batch, settings.format, consented))
     for row in (batch.kinds == ERASE).nonzero()[0].tolist():
         values[row] = None
     return Outgoing(settings.profiles, batch.ids.tolist(), values)
+
+
+def event_messages(
+    names: TopicNames, homes: int, schema: Schema, events: Events, most_bytes: int
+) -> Iterator[Outgoing]:
+    layout = Layout(schema=schema, secret=bytes(SECRET_BYTES), homes=homes)  # homes need no secret
+    which = layout.home(addressed(layout, events.users)[0])
+    order = np.argsort(which, kind="stable")
+    for home, start, end in groups(which[order].astype(np.int64)):
+        values = list(encode_events(events[order[start:end]], schema, most_bytes))
+        yield Outgoing(names.homes, [None] * len(values), values, home)
+
+
+def produce_events(settings: KafkaSettings, schema: Schema, batches: Iterable[Events]) -> None:
+    """Each batch is safe in Kafka before the next is taken."""
+    clients, names = KafkaClients(settings), TopicNames(settings)
+    with closing(clients.admin()) as admin:
+        topic = admin.describe(names.homes)
+        topic = topic or ensure_topics(admin, names, settings.partitions)[names.homes]
+    with closing(clients.producer(most_bytes=topic.most_bytes)) as producer:
+        for events in batches:
+            for outgoing in event_messages(
+                names, topic.partitions, schema, events, topic.most_bytes
+            ):
+                producer.send(outgoing)
+            producer.finish()
 
 
 class ProfileProducer:
@@ -45,17 +81,29 @@ class ProfileProducer:
             topic = ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
         self._producer = clients.producer(most_bytes=topic.most_bytes)
         self.sent = self._unsent = 0
+        self._consented = config.consent.required  # a file's profiles are then checked as read
 
     def send(
-        self, user: str, levels: Mapping[str, Any] | Sequence[Any], ts: int | None = None
+        self,
+        user: str,
+        levels: Mapping[str, Any] | Sequence[Any],
+        ts: int | None = None,
+        *,
+        consent: bool | str | None = None,
+        gpc: bool | None = None,
     ) -> None:
         """Raises `ValueError` at once for a profile that the daemon would reject."""
         names = self._decoder.schema.names
         if isinstance(levels, list | tuple) and len(levels) == len(names):
             levels = dict(zip(names, levels, strict=True))  # safe if the daemon's order differs
-        self._send_one(
-            user, {"user": user, "levels": levels, "ts": wall_ms() if ts is None else ts}
-        )
+        message: dict[str, Any] = {
+            "user": user,
+            "levels": levels,
+            "ts": wall_ms() if ts is None else ts,
+        }
+        if consent is not None or gpc is not None:
+            message |= {"consent": consent, "gpc": gpc}
+        self._send_one(user, message)
 
     def erase(self, user: str) -> None:
         self._send_one(user, None)
@@ -73,7 +121,9 @@ class ProfileProducer:
     def send_batch(self, batch: ProfileBatch) -> None:
         for start in range(0, len(batch), _SEND_EVERY):
             part = batch[start : start + _SEND_EVERY]
-            self._send(profile_messages(self._settings, self._decoder.schema, part))
+            self._send(
+                profile_messages(self._settings, self._decoder.schema, part, self._consented)
+            )
 
     def _send(self, outgoing: Outgoing) -> None:
         self._producer.send(outgoing)

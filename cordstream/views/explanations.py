@@ -1,5 +1,7 @@
 """Why a profile is in its segments."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -27,21 +29,41 @@ class DecidingTopic(Struct):
     margin: float
 
 
-class Explanation(Struct):
+class Explanation(Struct, omit_defaults=True):
     profile: dict[str, Level | None]
     distances: list[Distance]
     topics: list[DecidingTopic]
     tiers: list[Share]
+    last_seen: int | None = None
 
 
 class Explained(Membership):
     explain: Explanation | None = None
+    last_seen: int | None = None  # in milliseconds
 
 
-def explained(state: Reader, membership: Membership, ranks: Array, scaled_from: int) -> Explained:
-    profile, model = state.schema.describe(ranks.tolist()), state.model
+class Subject(NamedTuple):
+    """The profile to explain."""
+
+    ranks: Array
+    scaled_from: int = 0
+    last_seen: int | None = None
+
+    @classmethod
+    def of(cls, record: Any) -> "Subject":
+        latest = record["counters"]["latest"] if record["counters"].dtype.names else 0
+        return cls(record["levels"], int(record["scaled_from"]), int(latest or record["ts"]))
+
+
+def explained(state: Reader, membership: Membership, subject: Subject) -> Explained:
+    return Explained(*astuple(membership), _explanation(state, subject), subject.last_seen)  # type: ignore[call-arg]
+
+
+def _explanation(state: Reader, subject: Subject) -> Explanation:
+    (ranks, scaled_from, last_seen), model = subject, state.model
+    profile = state.schema.describe(ranks.tolist())
     if model is None or (ranks == UNKNOWN).all():
-        return Explained(*astuple(membership), Explanation(profile, [], [], []))  # type: ignore[call-arg]
+        return Explanation(profile, [], [], [], last_seen)
     levels = np.ascontiguousarray(ranks[None])
     nearest = model.scorer(levels)
     which = nearest.which[0][nearest.which[0] >= 0]
@@ -50,7 +72,7 @@ def explained(state: Reader, membership: Membership, ranks: Array, scaled_from: 
         for i, distance in zip(which, nearest.distance[0], strict=False)
     ]
     topics, tiers = _deciding_topics(model, ranks, which), _tiers(model, levels, scaled_from)
-    return Explained(*astuple(membership), Explanation(profile, distances, topics, tiers))  # type: ignore[call-arg]
+    return Explanation(profile, distances, topics, tiers, last_seen)
 
 
 def _deciding_topics(model: Model, ranks: Array, which: Array) -> list[DecidingTopic]:

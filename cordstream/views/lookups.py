@@ -8,6 +8,8 @@ from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.model.model import score
 from cordstream.profiles.pseudonyms import pseudonyms
+from cordstream.records.record import ALIAS, is_kind
+from cordstream.records.tails import links_of
 from cordstream.schema.errors import RequestError
 from cordstream.schema.texts import Texts
 from cordstream.schema.units import Secret
@@ -15,13 +17,24 @@ from cordstream.store.reader import Reader
 from cordstream.wire.memberships import Membership, to_messages
 
 
-def _find(state: Reader, ids: Texts) -> tuple[Array, Array]:
-    """Their records, and which of them have a home that this state does not serve."""
+def _find(state: Reader, ids: Texts, follows: bool = True) -> tuple[Array, Array]:
+    """Their records, and which of them have a home that this state does not serve.
+
+    If it `follows`, an alias gives its login's.
+    """
     keys, served = state.layout.identities(ids), state.serving.served
     elsewhere = np.zeros(len(ids), bool)
     if len(served) < state.layout.homes:
         elsewhere = ~np.isin(state.layout.home(keys), served)
-    return state.find_while_reading(keys), elsewhere
+    records = state.find_while_reading(keys)
+    if (
+        state.layout.counters
+        and follows
+        and len(aliases := np.flatnonzero(is_kind(records, ALIAS)))
+    ):
+        logins = [links[-1][1] for _, links in links_of(state.find_users(keys[aliases]))]
+        records[aliases], elsewhere[aliases] = _find(state, Texts.of(logins), follows=False)
+    return records, elsewhere
 
 
 class Found:

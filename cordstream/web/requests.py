@@ -38,3 +38,5 @@ class Profile(Struct):
     levels: Levels
     ts: int | None = None
     scaled_from: int | None = None
+    consent: bool | str | None = None
+    gpc: bool | None = None

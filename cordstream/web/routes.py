@@ -5,13 +5,20 @@ from typing import Any
 import msgspec
 
 from cordstream.clock import wall_ms
-from cordstream.commands.definitions import CheckLoop, GetStatus, Ingest, Receipt, RenderMetrics
+from cordstream.commands.definitions import (
+    CheckLoop,
+    GetStatus,
+    Ingest,
+    IngestEvents,
+    Receipt,
+    RenderMetrics,
+)
 from cordstream.model.model import score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.segments import Segments
 from cordstream.schema.topics import Schema
-from cordstream.views.explanations import Explained, explained
+from cordstream.views.explanations import Explained, Subject, explained
 from cordstream.views.history import History, describe_history
 from cordstream.views.lookups import Found
 from cordstream.views.map import Map, describe_map
@@ -42,7 +49,7 @@ class Probe(msgspec.Struct):
 
 
 def _present(
-    backend: Backend, membership: Membership, ranks: Any, scaled_from: int, view: requests.View
+    backend: Backend, membership: Membership, subject: Subject, view: requests.View
 ) -> Any:
     state, settings = backend.state, backend.settings
     if view.format == "gam":
@@ -57,7 +64,7 @@ def _present(
             settings.min_weight,
         )
     if view.explain:
-        return explained(state, membership, ranks, scaled_from)
+        return explained(state, membership, subject)
     return membership
 
 
@@ -66,8 +73,7 @@ async def get_user(backend: Backend, request: Request) -> Any:
     """A user's membership under the model in use."""
     view = request.query(requests.View)
     found = backend.find([request.item])
-    record = found.records[0]
-    return _present(backend, found.one(0), record["levels"], record["scaled_from"], view)
+    return _present(backend, found.one(0), Subject.of(found.records[0]), view)
 
 
 @route("POST /v1/lookup", "read", Results, body=requests.Lookup, is_lookup=True)
@@ -94,7 +100,7 @@ async def score_profile(backend: Backend, request: Request) -> Any:
         if rejected:
             raise RequestError(422, rejected[0].reason)
         [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]
-    return _present(backend, membership, batch.levels[0], 0, view)
+    return _present(backend, membership, Subject(batch.levels[0]), view)
 
 
 @route("POST /v1/profiles", "write", Receipt, body=list[requests.Profile])
@@ -102,6 +108,13 @@ async def ingest(backend: Backend, request: Request) -> Any:
     """Take profiles, as an array or as JSON lines. Answers once the accepted ones are durable."""
     media_type = request.media_type
     return await backend.send(Ingest(await request.body(MAX_BODY_BYTES), media_type))
+
+
+@route("POST /v1/events", "write", Receipt, body=list[dict[str, Any]])
+async def ingest_events(backend: Backend, request: Request) -> Any:
+    """Take clicks, as an array, JSON lines or `{"batch": [...]}`. Answers once they are durable."""
+    media_type = request.media_type
+    return await backend.send(IngestEvents(await request.body(MAX_BODY_BYTES), media_type))
 
 
 @route("GET /v1/segments", "read", Segments)

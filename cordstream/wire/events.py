@@ -1,20 +1,20 @@
-"""Click events from a Kafka topic."""
+"""Click events from a Kafka topic, or from HTTP."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.profiles.columns import Chunk
-from cordstream.profiles.events import EventReader, Events, pseudonymous
+from cordstream.profiles.events import EventReader, pseudonymous
 from cordstream.profiles.fields import Fields
-from cordstream.profiles.pseudonyms import pseudonyms, with_pseudonyms
-from cordstream.profiles.settings import EventSettings
+from cordstream.profiles.pseudonyms import pseudonymised, with_pseudonyms
+from cordstream.profiles.settings import ConsentSettings, EventSettings
 from cordstream.profiles.words import Names
 from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
+from cordstream.schema.events import Act, Events
 from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
@@ -32,15 +32,20 @@ class EventDecoder:
     """
 
     def __init__(
-        self, settings: EventSettings, schema: Schema, renamed: Mapping[str, str] = {}
+        self,
+        settings: EventSettings,
+        schema: Schema,
+        renamed: Mapping[str, str] = {},
+        consent: ConsentSettings | None = None,
     ) -> None:
         _refuse_what_needs_a_file(settings)
         self._key = settings.key if pseudonymous(settings) else None
-        self._reader = EventReader(settings, Fields.choose(settings))
-        self._reader.use(schema, renamed)
-        self._preset, names = settings.preset, self._reader.names
-        self._objects = records.ObjectFields({name: name.split(".") for name in names})
-        if self._preset in ("log", "snowplow"):
+        self.reader = EventReader(settings, consent or ConsentSettings(), Fields.choose(settings))
+        self.reader.topics.use(schema, renamed)
+        self._preset, names = settings.preset, self.reader.names
+        paths = {name: name.split(".") for name in names}
+        self._objects = records.ObjectFields(paths, self.reader.fields.structured)
+        if self.reads_lines:
             known = [*(records.LOG_FIELDS if self._preset == "log" else records.SNOWPLOW_FIELDS)]
             for name in names:
                 if (meant := Names(known).require(name, "events")) != name:
@@ -49,12 +54,7 @@ class EventDecoder:
     @property
     def skipped(self) -> Counter[str]:
         """Sound events that were no view of a topic, so far, under a few fixed reasons."""
-        return self._reader.skipped
-
-    @property
-    def unknown_labels(self) -> int:
-        """It rises whenever a would-be topic that the schema lacks is first met."""
-        return self._reader.unknown_labels
+        return self.reader.skipped
 
     def decode(
         self,
@@ -81,23 +81,27 @@ class EventDecoder:
 
         stamps = np.array(sent, np.int64)
         stamps[(stamps < 0) | (stamps > now_ms + MAX_AHEAD_MS)] = now_ms
-        events, rejections = self._reader.read(chunk, stamps[chunk.places], now_ms)
+        events, rejections = self.reader.read(chunk, stamps[chunk.places], now_ms)
         if self._key:
-            events = replace(events, users=pseudonyms(events.users, self._key))
+            events = pseudonymised(events, self._key)
         if erased:
             users, places = Texts.of(erased.values()), np.array([*erased])
             if self._key:
                 users, rows = with_pseudonyms(users, places >= 0, self._key)
                 places = places[rows]
-            events = Events.concatenate([events, Events.erasures(users, stamps[places], places)])
-            events = events[np.argsort(events.places, kind="stable")]
+            erasures = Events.acts(Act.ERASE, users, stamps[places], places)
+            events = Events.interleave([events, erasures])
         return events, sorted(rejections)
 
+    @property
+    def reads_lines(self) -> bool:
+        return self._preset in ("log", "snowplow")
+
     def _split(self, values: list[bytes]) -> Chunk:
-        if self._preset not in ("log", "snowplow"):
+        if not self.reads_lines:
             return self._objects.decode(values, msgpack=True)
         split = records.split_log if self._preset == "log" else records.split_snowplow
-        return split([value.rstrip(b"\r\n") for value in values], self._reader.names)
+        return split([value.rstrip(b"\r\n").lstrip(b" ") for value in values], self.reader.names)
 
 
 def _is_id(key: bytes | None) -> bool:

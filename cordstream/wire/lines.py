@@ -14,7 +14,9 @@ class _Message(msgspec.Struct):
     levels: msgspec.Raw
 
 
-def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
+def profile_lines(
+    schema: Schema, batch: ProfileBatch, consented: bool = False
+) -> bytes | memoryview:
     """The messages of `encode_profiles`, one a line.
 
     Audiences repeat few profiles, so each different one is encoded once, and the lines are then
@@ -22,8 +24,8 @@ def profile_lines(schema: Schema, batch: ProfileBatch) -> bytes | memoryview:
     """
     names = batch.ids.packed()
     escaped = (names < ord(" ")) | (names == ord('"')) | (names == ord("\\"))
-    if escaped.any() or batch.kinds.any() or not len(batch) or batch.ts.min() < 0:
-        return b"\n".join([*encode_profiles(schema, batch, "json"), b""])
+    if escaped.any() or batch.kinds.any() or not len(batch) or batch.ts.min() < 0 or consented:
+        return b"\n".join([*encode_profiles(schema, batch, "json", consented), b""])
     index, size = UserIndex(), len(batch)
     which = index.rows(Texts.from_packed(batch.levels.ravel(), np.full(size, len(schema))))
     examples = np.empty(len(index), np.int64)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.schema.batch import ALLOW, ERASE, PROFILE, SUPPRESS
+from cordstream.profiles.consent import GIVEN, NO_SIGNAL, REFUSED, text_signal
+from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS
 from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES, MAX_SCALED_FROM
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
@@ -40,11 +41,21 @@ class Fault(IntEnum):
 PARSED = np.dtype(
     [
         (name, np.int64)
-        for name in ("id_start", "id_size", "ts", "kind", "scaled_from", "fault", "at", "topic")
+        for name in (
+            "id_start",
+            "id_size",
+            "ts",
+            "kind",
+            "scaled_from",
+            "signal",
+            "fault",
+            "at",
+            "topic",
+        )
     ]
 )
-_FIELDS = ("user", "levels", "ts", "suppress", "scaled_from")
-_USER, _LEVELS, _TS, _SUPPRESS, _SCALED_FROM = range(5)
+_FIELDS = ("user", "levels", "ts", "suppress", "scaled_from", "consent", "gpc")
+_USER, _LEVELS, _TS, _SUPPRESS, _SCALED_FROM, _CONSENT, _GPC = range(7)
 _BROKEN, _NIL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP, _OTHER = range(8)
 _REMOVED = -2
 
@@ -225,26 +236,41 @@ def _levels(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fou
 
 
 @inline
+def _signal(is_gpc: bool, data: Array, at: int, end: int) -> int:
+    kind, size, number, start = _header(data, at, end)
+    if kind == _TEXT:
+        return text_signal(is_gpc, data, start, size)
+    if kind not in (_BOOL, _NUMBER) or number not in (0.0, 1.0) or (number == 1) == is_gpc:
+        return REFUSED
+    return NO_SIGNAL if is_gpc else GIVEN
+
+
+@inline
 def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, found: Any) -> int:
     shape, count, _, at = _header(data, at, end)
     if shape != _MAP:
         return Fault.NOT_A_MAP.value
-    has_levels = False
+    has_levels, dated, fault = False, False, 0
     for _ in range(count):
         kind, size, _, start = _header(data, at, end)
         field = -1
         for word in range(len(_FIELDS) if kind == _TEXT else 0):
             field = word if _is_word(words, word, data, start, size) else field
-        found["at"] = at = start + size if kind == _TEXT else _skip(data, at, end)
+        at = start + size if kind == _TEXT else _skip(data, at, end)
         if at < 0:
             return Fault.MALFORMED.value
         if field == _LEVELS:
-            at, has_levels = _levels(words, data, at, end, ranks, found), True
+            after, has_levels = _levels(words, data, at, end, ranks, found), True
+            if after < 0:  # read on, since a refusal counts even beside levels that are wrong
+                fault, after = int(found["fault"]), _skip(data, at, end)
+            at = after
             if at < 0:
-                return int(found["fault"])
+                return Fault.MALFORMED.value
             continue
         kind, size, number, start = _header(data, at, end)
-        if field < 0 or kind == _NIL:
+        if field >= _CONSENT and kind != _NIL:
+            found["signal"] = max(found["signal"], _signal(field == _GPC, data, at, end))
+        if field < 0 or field >= _CONSENT or kind == _NIL:
             at = _skip(data, at, end)
             if at < 0:
                 return Fault.MALFORMED.value
@@ -255,7 +281,7 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
         elif field == _TS:
             if kind != _NUMBER or not 0 <= number < 2.0**62:
                 return Fault.BAD_TS.value
-            found["ts"], at = int(number), start
+            found["ts"], at, dated = int(number), start, True
         elif field == _SCALED_FROM:
             if kind != _NUMBER or not number >= 0:
                 return Fault.BAD_SCALED_FROM.value
@@ -266,6 +292,11 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
             return Fault.BAD_SUPPRESS.value
     if at != end:
         return Fault.MALFORMED.value
+    if found["signal"] == REFUSED and found["kind"] == PROFILE:
+        found["kind"] = REFUSE if dated else ERASE
+        return Fault.NONE.value
+    if fault:
+        return fault
     if found["kind"] != PROFILE:
         return Fault.BAD_SUPPRESS.value if has_levels else Fault.NONE.value
     return Fault.NONE.value if has_levels else Fault.NO_LEVELS.value
@@ -337,7 +368,11 @@ def parse(
         if not fault:
             fault = _identify(data, starts[count + i], max(sizes[count + i], 0), found)
         if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
-            if found["kind"] in (ERASE, SUPPRESS):  # no clock keeps these from taking effect
+            if found["kind"] in (
+                ERASE,
+                SUPPRESS,
+                REFUSE,
+            ):  # no clock keeps these from taking effect
                 found["ts"] = now_ms
             else:
                 fault = Fault.TS_AHEAD.value

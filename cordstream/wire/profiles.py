@@ -1,5 +1,6 @@
 """Profile messages to batches and back."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
@@ -9,10 +10,12 @@ import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.profiles.consent import NO_SIGNAL, REFUSED
 from cordstream.records.topic_history import TopicHistory
-from cordstream.schema.batch import PROFILE, SUPPRESS, ProfileBatch, Rejection
+from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS, ProfileBatch, Rejection
 from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.status import Skip
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
 from cordstream.wire.parser import PARSED, Fault, make_vocabulary, parse
@@ -36,6 +39,12 @@ _REASONS = {
     Fault.BAD_SUPPRESS: "`suppress` must be true or false, and come without `levels`",
     Fault.BAD_SCALED_FROM: "`scaled_from` must be a number of views",
 }
+_SPELLINGS = {
+    SUPPRESS: {"suppress": True},
+    ALLOW: {"suppress": False},
+    REFUSE: {"consent": False},
+    ERASE: {"consent": False},  # outside Kafka, which has tombstones
+}
 _SUGGESTIONS = 20  # per batch: each compares a name with every topic
 
 
@@ -48,9 +57,14 @@ class ProfileDecoder:
     (['u1'], [[0, 1]], 1)
     """
 
-    def __init__(self, schema: Schema, former_names: Mapping[str, str | None] = {}) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        former_names: Mapping[str, str | None] = {},
+        needs_consent: bool = False,
+    ) -> None:
         """A former name stands for a topic of the schema. If for None, its level is ignored."""
-        self.schema = schema
+        self.schema, self.needs_consent = schema, needs_consent
         self._words = make_vocabulary(schema, former_names)
 
     def decode(
@@ -59,8 +73,12 @@ class ProfileDecoder:
         now_ms: int,
         keys: Sequence[bytes | None] | None = None,
         sent: Array | None = None,
+        skipped: Counter[str] | None = None,
     ) -> Decoded:
-        """`sent` are the Kafka records' timestamps, negative where there is none."""
+        """`sent` are the Kafka records' timestamps, negative where there is none.
+
+        `skipped` counts the profiles that lack consent. Each refusal is also a row, of an erasure.
+        """
         sent = np.full(len(values), now_ms) if sent is None else np.where(sent < 0, now_ms, sent)
         keys = [b""] * len(values) if keys is None else keys
         texts, levels, parsed = self._parse(values, keys, sent, now_ms)
@@ -79,7 +97,12 @@ class ProfileDecoder:
             Rejection(i, reasons.get(i) or self._reason(texts, i, parsed[i], count < _SUGGESTIONS))
             for count, i in enumerate(faulty)
         ]
-        return batch[parsed["fault"] == 0] if faulty else batch, rejections
+        sound = parsed["fault"] == 0
+        ignored = sound & (kinds == PROFILE) & (parsed["signal"] == NO_SIGNAL) & self.needs_consent
+        if skipped is not None:
+            skipped[Skip.REFUSED] += int(np.count_nonzero(sound & (parsed["signal"] == REFUSED)))
+            skipped[Skip.NO_CONSENT] += int(np.count_nonzero(ignored))
+        return batch if (kept := sound & ~ignored).all() else batch[kept], rejections
 
     def check(self, value: bytes | None, key: bytes, now_ms: int) -> None:
         """Raise for one msgpack message that `decode` would reject, in a fifth of its time."""
@@ -129,12 +152,17 @@ class ProfileDecoder:
 class Decoders:
     """The decoder for senders who get an answer, made again only when the topics change."""
 
-    _last: tuple[TopicHistory, ProfileDecoder] | None = None
+    def __init__(self, needs_consent: bool = False) -> None:
+        self._needs_consent = needs_consent
+        self._last: tuple[TopicHistory, ProfileDecoder] | None = None
 
     def of(self, topics: TopicHistory) -> ProfileDecoder:
         last = self._last
         if last is None or last[0] is not topics:
-            self._last = last = topics, ProfileDecoder(topics.schema, topics.renamed)
+            self._last = last = (
+                topics,
+                ProfileDecoder(topics.schema, topics.renamed, self._needs_consent),
+            )
         return last[1]
 
 
@@ -146,6 +174,8 @@ class _JsonMessage(msgspec.Struct, gc=False):
     ts: Any = None
     suppress: Any = None
     scaled_from: Any = None
+    consent: Any = None
+    gpc: Any = None
 
 
 def _transcode(
@@ -162,8 +192,13 @@ def _transcode(
     return packed
 
 
-def encode_profiles(schema: Schema, batch: ProfileBatch, format: Format) -> list[bytes]:
-    """One message a row, of any kind but ERASE. A topic at its lowest level is left out."""
+def encode_profiles(
+    schema: Schema, batch: ProfileBatch, format: Format, consented: bool = False
+) -> list[bytes]:
+    """One message a row, with any topic at its lowest level left out.
+
+    If `consented`, the profiles say so, for a daemon that requires it.
+    """
     users: list[dict[str, Any]] = [{} for _ in range(len(batch))]
     rows, topics = np.nonzero(batch.levels)
     scales = [{**dict(enumerate(topic.levels)), UNKNOWN: None} for topic in schema.topics]
@@ -175,9 +210,11 @@ def encode_profiles(schema: Schema, batch: ProfileBatch, format: Format) -> list
     messages = [
         {"user": user, "levels": levels, "ts": ts}
         if kind == PROFILE
-        else {"user": user, "suppress": kind == SUPPRESS, "ts": ts}
+        else {"user": user, **_SPELLINGS[kind], "ts": ts}
         for user, levels, ts, kind in zip(*columns, strict=True)
     ]
+    for row in np.flatnonzero(batch.kinds == PROFILE).tolist() if consented else ():
+        messages[row]["consent"] = True
     for row in np.flatnonzero(batch.scaled_from).tolist():
         messages[row]["scaled_from"] = int(batch.scaled_from[row])
     return list(map(encode, messages))

@@ -3,7 +3,7 @@
 Each function gives a Chunk whose places are indexes into the list that it was given.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -42,6 +42,7 @@ SNOWPLOW_FIELDS = {
     "se_label": 55,
     "se_property": 56,
     "se_value": 57,
+    "unstruct_event": 58,
     "useragent": 77,
     "domain_sessionid": 123,
     "derived_tstamp": 124,
@@ -63,7 +64,11 @@ class ObjectFields:
     ['/a', None]
     """
 
-    def __init__(self, paths: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, paths: Mapping[str, Sequence[str]], structured: Collection[str] = ()
+    ) -> None:
+        """A list or an object is no value, but in the `structured` columns it becomes JSON."""
+        self._structured = structured
         self._names: dict[tuple[str, ...], list[str]] = {}
         for name, path in paths.items():
             if len(path) > MAX_NESTING:
@@ -125,7 +130,9 @@ class ObjectFields:
             else:
                 values = list(map(attrgetter(attribute), objects))
             if path in self._names:
-                columns.update(dict.fromkeys(self._names[path], from_values(values)))
+                names = self._names[path]
+                column = from_values(values, structured=names[0] in self._structured)
+                columns.update(dict.fromkeys(names, column))
             else:
                 self._collect(values, path, columns)
 

@@ -62,6 +62,16 @@ groups:
           summary: Over 1% of records are rejected.
           remedy: Read the reasons on the Health view, then fix the producer or the schema.
 
+      - alert: CordstreamEventsUnmatched
+        expr: |
+          sum by (job) (rate(cordstream_skipped_total{reason="no_topic"}[10m]))
+            > sum by (job) (rate(cordstream_records_total{outcome="accepted"}[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Most page views have no topic, so they are not counted.
+          remedy: The site's URLs may have changed. `cordstream status` lists the commonest.
+
       # A model that still fits is not republished, so its own age says nothing.
       - alert: CordstreamModelStale
         expr: |

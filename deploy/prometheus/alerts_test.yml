@@ -85,6 +85,20 @@ tests:
         eval_time: 20m
         exp_samples: [{labels: '{alertname="CordstreamRejecting",job="a"}', value: 1}]
 
+  - name: most page views have no topic
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'cordstream_skipped_total{job="a",reason="no_topic"}', values: 0+900x20}
+      - {series: 'cordstream_records_total{job="a",outcome="accepted"}', values: 0x20}
+      - {series: 'cordstream_skipped_total{job="b",reason="no_topic"}', values: 0+900x20}
+      - {series: 'cordstream_skipped_total{job="b",reason="robot"}', values: 0+9000x20}
+      - {series: 'cordstream_records_total{job="b",outcome="accepted"}', values: 0+1000x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="CordstreamEventsUnmatched",job="a"}', value: 1}]
+
   - name: a model is stale by its own interval, and not before there is one
     interval: 1m
     input_series:

@@ -4,7 +4,7 @@ from cordstream.node.handlers import dispatch
 
 
 def test_both_probes_fail_when_the_loop_has_stopped_turning(local):
-    frontend = Frontend(local.folder, local.monitor)
+    frontend = Frontend(local.folder, local.config, local.monitor)
 
     def probes():
         return frontend.status().ready, dispatch(frontend, CheckLoop())

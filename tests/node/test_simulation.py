@@ -1,7 +1,6 @@
 """The simulation keeps the guarantee, and notices when a part that it rests on is taken out."""
 
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,11 +17,12 @@ from tools.simulation.world import simulate
 
 def test_the_guarantee_holds_whatever_strikes_wherever():
     struck = sum(map(simulate, range(160)), Counter())
-    assert set(struck) >= {
+    assert set(+struck) >= {
         *(f"{kind} at {point}" for kind in ("crash", "error") for point in POINTS),
         *(f"config: {kind}" for kind in ("rename", "add", "remove", "add back", "clicks on")),
         *("a replaced worker was fenced", "wipe", "compact", "lost group offsets", "clicks"),
         *("replays of erased input", "erasures dated before what they erase"),
+        *("merges", "shared devices", "refusals of consent", "erasures of several ids"),
     }
 
 
@@ -43,6 +43,7 @@ def let_timestamps_overrule_erasures(patch):
         return admissions
 
     patch("cordstream.node.admission.judge", by_time)
+    patch("cordstream.records.readers.judge", by_time)
 
 
 def forget_an_erasure_when_the_reader_returns(patch):
@@ -50,7 +51,7 @@ def forget_an_erasure_when_the_reader_returns(patch):
         stored["floor"][stored["kind"] == PROFILE] = 0
         return judge(arriving, users, stored, now_ms)
 
-    patch("cordstream.records.clicks.judge", forgetful)
+    patch("cordstream.records.readers.judge", forgetful)
 
 
 def convert_records_by_each_nodes_own_config(patch):
@@ -62,8 +63,8 @@ def convert_records_by_each_nodes_own_config(patch):
 
 
 def discard_clicks_that_a_worker_cannot_count(patch):
-    nobody = SimpleNamespace(add_forwarded=lambda *_: None)
-    patch(Intake, "_required_clicks", lambda self: self._clicks or nobody)
+    add = Intake._add_views
+    patch(Intake, "_add_views", lambda self, *rest: self._events and add(self, *rest))
 
 
 @pytest.mark.parametrize(

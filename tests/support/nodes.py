@@ -2,17 +2,20 @@
 
 import json
 import re
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
 
 from cordstream.config import parse_config
 from cordstream.metrics import Metrics
+from cordstream.node.event_input import EventInput
 from cordstream.node.monitor import Monitor
 from cordstream.node.node import Node
 from cordstream.node.standalone import Standalone
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.texts import Texts
+from cordstream.views.lookups import Found
 from cordstream.wire.profiles import ProfileDecoder
 from tests.support.daemons import schema_section, toml
 from tools.simulation.world import Inline, SteppedClock
@@ -35,9 +38,9 @@ class LocalNode:
         self.close()
         for name, keys in sections.items():
             self.sections[name] = self.sections.get(name, {}) | keys
-        self.metrics, config = Metrics(), parse_config(toml(self.sections))
+        self.metrics, self.config = Metrics(), parse_config(toml(self.sections))
         self.monitor = Monitor(self.clock, self.metrics)
-        self.node = Node(self.folder, config, Standalone, self.monitor, Inline())
+        self.node = Node(self.folder, self.config, Standalone, self.monitor, Inline())
         self.store = self.node.store
 
     def close(self):
@@ -59,6 +62,14 @@ class LocalNode:
         assert not rejected
         list(self.node.role.submit(batch))
 
+    def click(self, *events):
+        """As `POST /v1/events` does."""
+        source = EventInput(self.config, self.store.topics, self.monitor)
+        sent = np.full(len(events), self.clock.now_ms())
+        decoded, rejected = source.decode([json.dumps(event).encode() for event in events], sent)
+        assert not rejected
+        list(self.node.role.submit(decoded))
+
     def wait(self, seconds=1, steps=10):
         """Let time pass, and then step until the backlog is 0."""
         for _ in range(steps):
@@ -78,7 +89,8 @@ class LocalNode:
         return msgspec.to_builtins(result.result())
 
     def levels(self, *users):
-        records = self.store.find(self.store.layout.identities(Texts.of(map(str, users))))
+        with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
+            records = Found(self.store, list(map(str, users))).records
         alive = self.store.alive(records, self.clock.now_ms())
         return [
             row if here else None

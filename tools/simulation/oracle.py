@@ -12,8 +12,8 @@ import msgpack
 
 from tools.simulation.site import EXPIRE_AFTER_S
 
-SENDERS = [f"user-{n}" for n in range(36)]  # of ready-made profiles
-READERS = [f"reader-{n}" for n in range(12)]  # whose clicks are counted
+SENDERS = [f"user-{n}" for n in range(30)]  # of ready-made profiles
+READERS = [f"reader-{n}" for n in range(8)]  # whose clicks are counted
 USERS = SENDERS + READERS
 _SKEWS_MS = [0] * 8 + [-5000, -5000, 20_000, 20_000, 7_200_000]
 _HOUR_MS = 3_600_000
@@ -86,7 +86,7 @@ class Oracle:
                 ranks = {n: rng.choice([0, 0, 1, 2, sizes[n] - 1, None]) for n in names}
                 levels = {rng.choice(names[n]): rank for n, rank in ranks.items()}
                 yield self._new(user, ranks, {"levels": levels})
-            elif len(user.sent) < 30:  # fewer than a reader's remembered event ids
+            else:
                 n = rng.choice(clicked)
                 event = {"user": user.name, "topic": rng.choice(names[n])}
                 yield self._new(user, {n: 1}, event | {"event_id": f"e{len(self._times)}"})
@@ -111,7 +111,9 @@ class Oracle:
     def _hold(self, user, datum):
         newest = user.name in READERS or datum.ts >= max(user.held, default=0)
         if newest and not user.suppressed:
-            user.held[datum.ts], user.received_s = datum, self._clock.seconds
+            if user.name in SENDERS or datum.ts not in user.held:
+                user.received_s = self._clock.seconds
+            user.held[datum.ts] = datum
 
     def _replay(self, user):
         if not user.sent:
@@ -143,16 +145,20 @@ class Oracle:
         value = None if kind == "erase" else msgpack.packb({"suppress": user.suppressed})
         yield Message(topic, user.lane, user.name.encode(), value, ts)
 
-    def profiles(self, topics, sizes):
-        """Everyone's ranks in these topics, which are given by number."""
-        found = {}
-        for name, user in self._users.items():
-            if not user.held or self._clock.seconds > user.received_s + EXPIRE_AFTER_S:
-                continue
-            if name in READERS:
-                views = Counter(n for click in user.held.values() for n in click.levels)
-                found[name] = [min(views[n].bit_length(), sizes[n] - 1) for n in topics]
-            else:
-                ranks = (user.held[max(user.held)].levels.get(n, 0) for n in topics)
-                found[name] = [255 if rank is None else rank for rank in ranks]
-        return found
+    def held(self):
+        """Each user's profiles or clicks, unless they have expired."""
+        cutoff_s = self._clock.seconds - EXPIRE_AFTER_S
+        users = (user for user in self._users.values() if user.received_s >= cutoff_s)
+        return {user.name: [*user.held.values()] for user in users if user.held}
+
+
+def ranks_of(name, data, site, fade_ms):
+    """In the order of the site's topics."""
+    if name in SENDERS:
+        ranks = (max(data).levels.get(n, 0) for n in site.names)
+        return [255 if rank is None else rank for rank in ranks]
+    views, as_of = Counter(), max(fade_ms, *(click.ts for click in data))
+    for click in data:
+        worth = 0.5 ** ((as_of - click.ts) / 1000 / site.half_life_s) if site.half_life_s else 1
+        views.update(dict.fromkeys(click.levels, worth))
+    return [min(int(views[n] + 0.5001).bit_length(), site.sizes[n] - 1) for n in site.names]

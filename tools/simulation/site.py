@@ -10,7 +10,8 @@ class Site:
 
     def __init__(self, rng, kafka):
         self._rng, self._kafka = rng, kafka
-        self.clicks = kafka and rng.random() < 0.6
+        self.clicks = rng.random() < 0.7
+        self.half_life_s = rng.choice([None, 48_011])
         self.names = {number: [name] for number, name in enumerate("abcd")}  # oldest first
         self.sizes, self._removed, self._was = dict.fromkeys(self.names, 4), [], {}
 
@@ -25,6 +26,9 @@ class Site:
             "model": {"segments": 3, "map_side": 2, "min_segment_users": 2, "refine_every": "100w"},
             "users": {"expire_after": f"{EXPIRE_AFTER_S}s"},
         }
+        if self.clicks:
+            fading = {"half_life": f"{self.half_life_s}s"} if self.half_life_s else {}
+            sections["events"] = {"max_views": 0} | fading
         kafka = {"kafka": {"events": "events"} if self.clicks else {}}
         return toml(sections | (kafka if self._kafka else {}))
 
@@ -34,7 +38,7 @@ class Site:
         number, new = rng.choice(list(self.names)), len(self.sizes)
         kinds = ["rename", "rename", "add", "reorder"] + ["remove"] * (len(self.names) > 2)
         kinds += ["add back"] * 3 * bool(self._removed)
-        kinds += ["clicks on"] * 6 * (self._kafka and not self.clicks)
+        kinds += ["clicks on"] * 6 * (not self.clicks)
         match kind := rng.choice(kinds):
             case "rename":
                 self._was[number] = {"was": self.names[number][-1]}

@@ -11,33 +11,33 @@ from functools import lru_cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
-import msgpack
 import numpy as np
 
 from cordstream.cluster.replica import Replica
 from cordstream.cluster.worker import Worker
 from cordstream.commands.definitions import ApplyCells, PinModel, Refine, Unpin
-from cordstream.config import parse_config
+from cordstream.config import Config, parse_config
 from cordstream.metrics import Metrics
+from cordstream.node.event_input import make_decoder
 from cordstream.node.monitor import Monitor
 from cordstream.node.node import Node
 from cordstream.node.standalone import Standalone
 from cordstream.records.freshness import Freshness
-from cordstream.store.checking import problems
 from cordstream.store.database import DiskError
-from cordstream.transports.kafka.interface import RefusedError
-from cordstream.views.lookups import Found
 from cordstream.wire.profiles import ProfileDecoder
 from tools.simulation.broker import Broker
 from tools.simulation.faults import Crash, Faults
-from tools.simulation.oracle import USERS, Oracle
+from tools.simulation.oracle import Oracle, ranks_of
+from tools.simulation.people import People
 from tools.simulation.site import EXPIRE_AFTER_S, Site
+from tools.simulation.verifying import verify, verify_fading
 
 # Small enough that a few users split pages, overflow the journal and crowd the sketch.
 _SMALL = {
     "cordstream.store.addresses._SHARDS": 1,
     "cordstream.store.addresses._PAGE_RECORD_BYTES": 0,
     "cordstream.store.writer.MAX_JOURNAL_BYTES": 1500,
+    "cordstream.records.tails.ARCHIVE_VIEWS": 2,
     "cordstream.store.journal._LEAST_ROOM": 2,
     "cordstream.store.folding._PAGES_AT_ONCE": 1,
     "cordstream.node.maintenance.folding._PIECE_BYTES": 1,
@@ -81,6 +81,7 @@ class World:
         self.rng = rng = random.Random(seed)
         self.clock, self.faults, self.metrics = SteppedClock(), Faults(rng), Metrics()
         self.oracle, self.kafka = Oracle(rng, self.clock, self.faults.struck), seed % 4 > 0
+        self.people = People(rng, self.clock, self.faults.struck)
         self.site = Site(rng, self.kafka)
         self.config = parse_config(self.site.config())  # the newest, which machines may lack
         self.broker = Broker(self.clock, self.faults, rng)
@@ -128,12 +129,6 @@ class World:
         except (Crash, DiskError):
             self.kill(machine)
             return False
-        except RefusedError as error:
-            if "forwarded clicks" not in str(error):
-                raise
-            self.faults.struck["a worker stopped rather than drop clicks"] += 1
-            self.restart(machine)
-            return False
         finally:
             self.faults.armed = self.faults.dead = False
         return True
@@ -151,12 +146,15 @@ class World:
     def traffic(self):
         rng, site, broker = self.rng, self.site, self.broker
         if self.consumed():
-            self.oracle.all_consumed()
+            self.oracle.all_consumed(), self.people.all_consumed()
         clicked = [*site.names] if site.clicks else []
-        messages = self.oracle.messages(rng.randint(1, 30), site.names, site.sizes, clicked)
+        messages = [
+            *self.oracle.messages(rng.randint(1, 25), site.names, site.sizes, clicked),
+            *self.people.messages(rng.randint(0, 12) * site.clicks, site.names),
+        ]
         for topic, lane, key, value, sent in messages:
             if not self.kafka:
-                while not self.on(self.machines[0], partial(self.submit, key, value, sent)):
+                while not self.on(self.machines[0], partial(self.submit, topic, key, value, sent)):
                     pass  # as a client does with a request that was not acknowledged
                 continue
             partition = (rng.randrange(6) if lane is None else lane) % broker.topics[
@@ -164,9 +162,13 @@ class World:
             ].partitions
             broker.append(topic, partition, key, value, sent)
 
-    def submit(self, key, value, sent, node):
-        batch, rejections = _decoder(node.store.topics).decode(
-            [value], self.clock.now_ms(), [key], np.array([sent])
+    def submit(self, topic, key, value, sent, node):
+        profiles, events = _decoders(node.store.topics)
+        now_ms, sent = self.clock.now_ms(), np.array([sent])
+        batch, rejections = (
+            events.decode([value], sent, now_ms, [key])
+            if topic == "events"
+            else profiles.decode([value], now_ms, [key], sent)
         )
         assert not rejections
         list(node.role.submit(batch))
@@ -189,7 +191,7 @@ class World:
         self.faults.struck[f"config: {kind}"] += 1
         if kind == "add back" or (kind == "remove" and self.site.clicks):
             self.settle()  # producers have stopped naming the old topic
-            self.oracle.forget_what_was_sent()
+            self.oracle.forget_what_was_sent(), self.people.forget_what_was_sent()
         self.config = parse_config(self.site.config())
         self.restart(first)
         self.run_until_configured(first)
@@ -254,43 +256,19 @@ class World:
         return drained and (member or not self.kafka)
 
     def check(self):
-        expected, owners = self.oracle.profiles(self.site.names, self.site.sizes), []
         assert not self.broker.ends.get(("memberships.dead-letters", 0))
-        log = [r for at, log in self.broker.logs.items() if at[0] == "memberships" for r in log]
-        last = {record.key.decode(): record.value for record in log}
-        published = {user: msgpack.unpackb(value) for user, value in last.items() if value}
-        for machine in self.machines:
-            store = machine.node.store
-            assert problems(store) == []
-            assert store.schema == self.config.schema.build()
-            assert store.summary.tree.users == store.users
-            with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
-                found = Found(store, USERS)
-            here = {user for user, away in zip(USERS, found.elsewhere, strict=True) if not away}
-            owners += here if machine.node.role.standing.name == "worker" else []
-            for user, served, record in zip(USERS, found.memberships, found.records, strict=True):
-                if user in here:
-                    assert (served and record["levels"].tolist()) == expected.get(user), user
-                    if self.kafka:
-                        assert _agree(published.get(user), served if store.model else None), user
-            assert store.users == len(here & expected.keys())
-        assert sorted(owners) == sorted(USERS)
+        assert all(m.node.store.schema == self.config.schema.build() for m in self.machines)
+        views, aliases = self.people.views()
+        data = self.oracle.held() | views
+        fade_ms = verify_fading([m.node for m in self.workers], data, self.site, self.clock)
+        expected = {name: ranks_of(name, own, self.site, fade_ms) for name, own in data.items()}
+        with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
+            verify([m.node for m in self.machines], self.kafka and self.broker, expected, aliases)
 
 
 @lru_cache(4)
-def _decoder(topics):
-    return ProfileDecoder(topics.schema, topics.former_names)
-
-
-def _agree(published, served):
-    if published is None or served is None:
-        return published is served
-    pairs = list(zip(published["segments"], served.segments, strict=False))
-    return (
-        published["core"] == served.core
-        and len(published["segments"]) == len(served.segments)
-        and all(a["id"] == b.id and abs(a["weight"] - b.weight) <= 0.02001 for a, b in pairs)
-    )
+def _decoders(topics):
+    return ProfileDecoder(topics.schema, topics.former_names), make_decoder(Config(), topics)
 
 
 def simulate(seed):

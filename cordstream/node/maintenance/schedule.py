@@ -3,7 +3,7 @@
 from cordstream.node.maintenance.clock_watch import ClockWatch
 from cordstream.node.maintenance.files import Scrubbing, Shrinking, WalLimit
 from cordstream.node.maintenance.folding import Folding, Renewal
-from cordstream.node.maintenance.sweeping import Expiry, Sweeping
+from cordstream.node.maintenance.sweeping import Expiry, Fading, Sweeping
 from cordstream.node.maintenance.task import Task, Turn
 from cordstream.node.pipeline import Commit, Pipeline
 
@@ -18,6 +18,7 @@ class Maintenance:
             self.clock_watch,  # first, so that nobody is expired by a wrong clock
             Expiry(pipeline, self.sweeping),
             self.sweeping,
+            Fading(pipeline),
             self.folding,
             Renewal(pipeline, self.folding),
             Scrubbing(self._store),

@@ -3,19 +3,15 @@
 Its place is saved with each step, and repeating a step changes nothing.
 """
 
-from collections import Counter
-
 import numpy as np
 
-from cordstream.compiled import Array
 from cordstream.model.model import score
 from cordstream.node.maintenance.task import Turn
-from cordstream.node.opening import event_settings
 from cordstream.node.pipeline import Commit, Pipeline, Step
-from cordstream.profiles.edges import LevelRule
-from cordstream.records.record import expire, is_profile
-from cordstream.records.upkeep import expired, moved
+from cordstream.records.record import LOGIN, expire, is_kind, is_profile
+from cordstream.records.upkeep import moved
 from cordstream.records.users import Users
+from cordstream.schema.batch import PROFILE
 
 _USERS_AT_ONCE = 10_000
 _WHEN_BEHIND_EVERY_S = 0.5
@@ -59,39 +55,59 @@ class Sweeping:
             enough = min(_USERS_AT_ONCE, self._pipeline.pace.rows)
             users, cursor = store.read_on(sweep.cursor, cursor, enough)
             step = self._changes(users, sweep.everyone)
-        if step.users:
+        if step.users or step.forwarded:
             commit(step)
         with store.transaction():
             store.progress.swept_to(cursor % addresses.end, addresses.shard(cursor) - shard)
         return len(step.users or ())
 
-    def _level_again(self, users: Users) -> Array | bool:
-        """The rule for levels may have changed since a user's last click."""
-        config, store = self._pipeline.config, self._store
-        if not (config.kafka and config.kafka.events):
-            return False
-        from cordstream.records.clicks import level_again  # it loads pyarrow
-
-        return level_again(LevelRule.of(event_settings(config, store), store.schema), users.records)
-
     def _changes(self, users: Users, everyone: bool) -> Step:
-        store, config, now_ms = self._store, self._pipeline.config, self._pipeline.clock.now_ms()
-        records, relevelled = users.records, self._level_again(users)
+        pipeline, store, now_ms = self._pipeline, self._store, self._clock.now_ms()
+        records, counts_clicks = users.records, bool(store.layout.counters)
+        # Interests may have faded, or the rule for levels changed, since a reader's last click.
+        changed = counts_clicks and pipeline.leveller.level(records, pipeline.stream_ms())
         scored = score(store.model, users.levels, users.scaled_from).rows
-        gone = expired(
-            records, now_ms, None if store.serving.expiry_paused else store.serving.expire_after
-        )
+        gone = is_kind(records, PROFILE, LOGIN) & (records["received"] <= pipeline.expired_s())
+        gone &= not store.serving.expiry_paused
         # Stamped while the clock was ahead: such a user would never expire.
         misdated = records["received"] > now_ms // 1000 + 3600
-        profiles = is_profile(records)
-        tolerance, min_weight = config.model.weight_tolerance, store.serving.min_weight
-        changed = moved(records["published"], scored, tolerance, min_weight)
-        changed |= gone | misdated | relevelled
+        tolerance, min_weight = pipeline.config.model.weight_tolerance, store.serving.min_weight
+        changed |= misdated | moved(records["published"], scored, tolerance, min_weight)
         users.set_published(scored)
         records["received"][misdated] = now_ms // 1000
-        expire(records, gone & profiles)
-        outcomes = Counter(expired=int(np.count_nonzero(gone & profiles)))
-        return Step(users.where(changed & profiles | everyone), outcomes=outcomes)
+        step = Step(users.where((changed & is_profile(records) | everyone) & ~gone))
+        if gone.any():
+            self._expire(step, users[gone])
+        return step
+
+    def _expire(self, step: Step, users: Users) -> None:
+        if self._store.layout.counters:  # their aliases and archives go with them
+            with self._pipeline.readers(step) as readers:
+                readers.expire(users.ids)
+        else:
+            expire(users.records, np.arange(len(users)))
+            step.add(users)
+            step.outcomes["expired"] += len(users)
+
+
+class Fading:
+    """Start a sweep each time that the stream's clock has moved on by a step of fading."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._store = pipeline, pipeline.store
+
+    def due(self, turn: Turn) -> bool:
+        progress = self._store.progress
+        fades = turn.commit and self._store.layout.counters and progress.counting.half_life
+        return bool(fades and not progress.sweep.shards_left and self._time() != progress.faded_ms)
+
+    def step(self, turn: Turn) -> bool:
+        self._store.progress.fade_to(self._time())
+        self._store.start_sweep()
+        return True
+
+    def _time(self) -> int:
+        return self._pipeline.leveller.fade_time(self._pipeline.stream_ms())
 
 
 class Expiry:

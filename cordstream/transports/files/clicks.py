@@ -1,34 +1,38 @@
-"""Files of click events and access logs, counted into one profile for each user."""
+"""Files of click events and access logs, as events or counted into a profile for each person."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from cordstream.compiled import Array
-from cordstream.profiles import pages
-from cordstream.profiles.columns import Chunk, as_text, flags, texts, trimmed
-from cordstream.profiles.counter import EventCounter
+from cordstream.profiles.columns import Chunk
 from cordstream.profiles.edges import DEFAULT_LEVELS
-from cordstream.profiles.events import EventReader, Events, needs_time, pseudonymous
-from cordstream.profiles.fields import Fields
-from cordstream.profiles.pseudonyms import pseudonyms
+from cordstream.profiles.events import pseudonymous
+from cordstream.profiles.fields import ROLES
+from cordstream.profiles.pseudonyms import pseudonymised
 from cordstream.profiles.toml import assignment
-from cordstream.profiles.users import UserIndex, fingerprints, grown, numbered
-from cordstream.profiles.visits import VIEW, clean_visits
+from cordstream.profiles.users import UserIndex, fingerprints, numbered
 from cordstream.profiles.words import fold, listed
-from cordstream.schema.batch import ProfileBatch
+from cordstream.records import stream_clock
+from cordstream.records.leveller import Leveller
+from cordstream.records.readers import Readers
+from cordstream.records.topic_history import TopicHistory
+from cordstream.schema.batch import ProfileBatch, Rejection
 from cordstream.schema.errors import InputError
-from cordstream.schema.limits import MAX_ID_BYTES, MAX_NAME_CHARS
+from cordstream.schema.events import Events
+from cordstream.schema.limits import MAX_NAME_CHARS
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
+from cordstream.store.writer import new_layout
+from cordstream.transports.files.articles import read_articles
+from cordstream.transports.files.click_file import ClickFile
 from cordstream.transports.files.limits import batch_rows
-from cordstream.transports.files.lines import JsonTable
-from cordstream.transports.files.source import Request, Source
+from cordstream.transports.files.source import Request, Source, naming
 from cordstream.transports.files.table import Table
+from cordstream.transports.files.tables import table_in
+from cordstream.transports.files.visits import by_visit
 
 _SAMPLE_EVENTS = 1_000_000  # from which topics are inferred
 _MOST_TOPICS = 50
@@ -36,73 +40,74 @@ _MOST_LABELS = 100_000
 
 
 class ClickSource(Source):
-    """Memory grows with the users. Only the options on visits hold the views too."""
-
     unit = "events"
-    counts_clicks = True
+    counts_clicks = has_events = reads_consent = True
 
     def __init__(self, request: Request, table: Table) -> None:
         super().__init__(request)
-        settings = request.events
-        settings = replace(settings, preset=settings.preset or table.preset)
-        if (settings.preset == "log") != (table.preset == "log"):
-            raise InputError("events.preset is `log` for access logs, and for nothing else")
-        fields = Fields.choose(settings, table.names)
-        if "id" not in fields:
-            settings = replace(settings, remember=1)
-        if needs_time(settings) and "time" not in fields:
-            raise InputError("decay and visits need each event's time; set events.time")
-        self._table, self._settings = table, settings
-        self._reader = EventReader(settings, fields)
-        self._columns = {name: self._column(name) for name in self._reader.names}
+        self._first = ClickFile(request, table)
+        self._settings = settings = self._first.settings
+        self._articles = read_articles(settings.articles) if settings.articles else {}
         self.notes += table.notes
-        self._describe(fields)
+        self._describe()
         self.schema = request.schema or self._infer_topics()
-        self._reader.use(self.schema)
-        self._counter = EventCounter(settings, self.schema)
-        self._index, self._robots = UserIndex(), UserIndex()
+        self._first.reader.topics.use(self.schema, {})
+        self.leveller, self.counting = Leveller(settings, self.schema), settings.counting()
+        self._skipped, self._unmatched = Counter[str](), Counter[str]()
+        self._numbers = UserIndex()
 
-    def _column(self, name: str) -> str | None:
-        """None for a preset's field that the table lacks."""
-        if self._table.known.find(name) is None:
-            roles = self._reader.fields.roles
-            named = [role for role in roles if name in self._reader.fields.names(role)]
-            if self._settings.preset and not any(getattr(self._settings, role) for role in named):
-                return name if isinstance(self._table, JsonTable) else None
-            if isinstance(self._table, JsonTable) and not any(len(roles[r]) == 1 for r in named):
-                return name
-        return self._table.column(name, "events")
-
-    def _describe(self, fields: Fields) -> None:
-        settings = self._settings
-        found = {role: one[0] if len(one) == 1 else [*one] for role, one in fields.roles.items()}
+    def _describe(self) -> None:
+        settings, file = self._settings, self._first
+        there = {
+            role: names
+            for role, every in file.fields.roles.items()
+            if role in ROLES
+            if (
+                names := [
+                    name
+                    for name in every
+                    if getattr(settings, role) or file.table.known.find(name) is not None
+                ]
+            )
+        }
+        found = {role: one[0] if len(one) == 1 else one for role, one in there.items()}
+        if len(users := file.fields.roles["user"]) > 1:  # each may turn up later in the file
+            found["user"] = [*users]
         self.findings.events = {"preset": settings.preset} if settings.preset else found
         if not settings.preset and self._request.config.events is None:
-            roles = ", ".join(f"{role} in {listed(one)}" for role, one in fields.roles.items())
+            roles = ", ".join(f"{role} in {listed(one)}" for role, one in there.items())
             self.notes.append(f"read as click events: {roles} (input.layout)")
         self.numbered = pseudonymous(settings) and settings.key is None
 
-    def _chunks(self) -> Iterator[Chunk]:
-        for chunk in self._table.chunks([*dict.fromkeys(filter(None, self._columns.values()))]):
-            chunk.columns = {
-                name: chunk.columns[column] if column else pa.nulls(len(chunk), pa.string())
-                for name, column in self._columns.items()
-            }
-            yield chunk
+    def _click_files(self) -> Iterator[ClickFile]:
+        for file in self._files():
+            with naming(file.name):
+                first = file is self._request.file
+                opened = (
+                    self._first
+                    if first
+                    else ClickFile(self._request, table_in(file, self._request.config.input))
+                )
+            opened.reader.topics.articles = self._articles
+            yield opened
+
+    def _chunks(self, file: ClickFile) -> Iterator[Chunk]:
+        with naming(file.table.file.name):
+            yield from file.chunks()
 
     def _infer_topics(self) -> Schema:
         views: Counter[str] = Counter()
         spellings: dict[str, str] = {}
         seen = 0
-        for chunk in self._chunks():
-            for label, count in self._reader.labels(chunk).most_common():
+        for file, chunk in ((f, chunk) for f in self._click_files() for chunk in self._chunks(f)):
+            for label, count in file.reader.labels(chunk).most_common():
                 if len(label) <= MAX_NAME_CHARS:
                     views[spellings.setdefault(fold(label), label)] += count
             seen += len(chunk) + len(chunk.rejections)
             if seen >= _SAMPLE_EVENTS or len(views) > _MOST_LABELS:
                 self.notes.append(f"topics are those of the first {seen:,} events")
                 break
-        self._reader.skipped.clear()
+        self._first.reader.skipped.clear()
         ranked = sorted(views, key=lambda label: (-views[label], label))
         if rare := ranked[_MOST_TOPICS:]:
             self.notes.append(f"kept the {_MOST_TOPICS} busiest topics; left out {listed(rare)}")
@@ -118,104 +123,79 @@ class ClickSource(Source):
         size = size if quantiles is None else len(quantiles) + 2
         return DEFAULT_LEVELS if size == len(DEFAULT_LEVELS) else range(size)
 
-    def _read(self) -> Iterator[ProfileBatch]:
-        counters, users, starts = (
-            self._by_visit() if self._settings.visit_keys() else self._by_user()
-        )
-        rule = self._counter.rule
-        if self._settings.quantiles is not None:
-            rule = rule.at_quantiles(counters["counts"], self._settings.quantiles)
-            edges = dict(zip(self.schema.names, rule.edges, strict=True))
-            self.findings.events = {**(self.findings.events or {}), "edges": edges}
-            self.notes.append(f"in [events], the quantiles come to {assignment('edges', edges)}")
-        if skipped := +self._reader.skipped:
+    def events(self) -> Iterator[Events]:
+        """With the ids to store. Only a read that ends without InputError is a whole one."""
+        with naming(self.name):
+            read = self._read_events()
+            if self._settings.visit_keys():
+                yield from by_visit(read, self._settings, self._skipped)
+            else:
+                yield from (events for _, _, events in read)
+            self._judge()
+        if skipped := +self._skipped:
             counts = ", ".join(f"{count:,} {why}" for why, count in skipped.most_common())
             self.notes.append(f"events not counted: {counts}")
-        if self.numbered and len(users):
+        if self._unmatched:
+            pages = [page for page, _ in self._unmatched.most_common(5)]
+            self.notes.insert(-1, f"the commonest with no topic: {listed(pages)}")
+        if len(self._numbers):
             self.notes.append("users are numbered from 1; for lasting pseudonyms, set events.key")
-        self._judge()
-        now, size = self._request.now_ms, batch_rows(len(self.schema))
-        everyone = self._index.ids()
-        for start in range(0, len(users), size):
-            part = slice(start, start + size)
-            ids = self._public_ids(everyone, users[part], None if starts is None else starts[part])
-            latest = counters["latest"][part]
-            levels, scaled_from = rule.cut(counters["counts"][part])
-            ts = np.where(latest > 0, latest, now)
-            yield ProfileBatch.of(ids, levels, now, ts, scaled_from=scaled_from)
 
-    def _events(self) -> Iterator[tuple[Chunk, Events]]:
-        for chunk in self._chunks():
-            events, rejections = self._reader.read(chunk, None, self._request.now_ms)
-            self._count(len(chunk) + len(chunk.rejections) - len(rejections), rejections)
-            if self._settings.preset == "log" and not self._settings.keep_robots:
-                self._note_robots(chunk)
-            yield chunk, events
-
-    def _note_robots(self, chunk: Chunk) -> None:
-        """Where no user agent is logged, a robot shows itself by asking for robots.txt."""
-        asks = flags(pc.equal(chunk.columns["path"], "/robots.txt"))
-        if "agent" in chunk.columns:
-            asks &= flags(pc.less_equal(pc.binary_length(chunk.columns["agent"]), 1))
-        if asks.any():
-            self._robots.rows(texts(trimmed(self._reader.fields.read("user", chunk.where(asks)))))
-
-    def _people(self) -> Array:
-        """Per user, False for a robot."""
-        people = np.ones(len(self._index), bool)
-        robots = self._index.rows(self._robots.ids())
-        people[robots[robots < len(people)]] = False
-        if not people.all():
-            self.notes.append(f"left out {np.sum(~people):,} client(s) that asked for robots.txt")
-        return people
-
-    def _by_user(self) -> tuple[Array, Array, Array | None]:
-        """The counters, each one's row in the index, and when each starts if they are visits."""
-        counters = np.zeros(0, self._counter.dtype)
-        for _, events in self._events():
-            rows = self._index.rows(events.users)
-            counters = grown(counters, len(self._index))
-            self._reader.skipped["repeated"] += self._counter.add(counters, rows, events)
-        people = self._people()
-        counters = counters[: len(people)]
-        return counters if people.all() else counters[people], np.flatnonzero(people), None
-
-    def _by_visit(self) -> tuple[Array, Array, Array | None]:
-        views = np.concatenate(
-            [np.zeros(0, VIEW), *(self._views(*pair) for pair in self._events())]
+    def _read_events(self) -> Iterator[tuple[ClickFile, Chunk, Events]]:
+        logs = self._click_files() if self._settings.preset == "log" else ()
+        robots = np.unique(
+            fingerprints(Texts.concatenate([Texts.empty(0), *(f.robots() for f in logs)]))
         )
-        views, opens, dropped = clean_visits(views[self._people()[views["user"]]], self._settings)
-        self._reader.skipped += dropped
-        if not self._settings.per_visit:
-            opens = np.diff(views["user"], prepend=-1) != 0
-        counters, rows = np.zeros(opens.sum(), self._counter.dtype), np.cumsum(opens) - 1
-        users = self._index.ids()[views["user"]]
-        events = Events(users, views["topic"], views["ts"], views["weight"], views["mark"], rows)
-        self._counter.add(counters, rows, events)
-        return (
-            counters,
-            views["user"][opens],
-            views["ts"][opens] if self._settings.per_visit else None,
-        )
+        if len(robots):
+            self.notes.append(f"left out {len(robots):,} client(s) that asked for robots.txt")
+        for file in self._click_files():
+            file.reader.topics.use(self.schema, {})
+            where = f"in {file.table.file.name}: " if self._request.more else ""
+            for chunk in self._chunks(file):
+                events, bad = file.read(chunk)
+                rejections = [Rejection(line, where + reason) for line, reason in bad]
+                self._count(len(chunk) + len(chunk.rejections) - len(bad), rejections)
+                self._unmatched = Counter(
+                    dict((self._unmatched + file.reader.unmatched).most_common(200))
+                )
+                if len(robots):
+                    events = events[~np.isin(fingerprints(events.users), robots)]
+                yield file, chunk, self._hidden(file, events)
+            self._skipped += file.reader.skipped
 
-    def _views(self, chunk: Chunk, events: Events) -> Array:
-        views = np.zeros(len(events), VIEW)
-        views["user"], views["topic"] = self._index.rows(events.users), events.topics
-        views["ts"], views["weight"], views["mark"] = events.ts, events.weights, events.marks
-        views["page"] = events.topics
-        if "url" in self._reader.fields and self._settings.min_page_views > 1:
-            urls = texts(pages.addresses(as_text(self._reader.fields.read("url", chunk))))
-            views["page"] = fingerprints(urls[np.searchsorted(chunk.places, events.places)])
-        return views
+    def _hidden(self, file: ClickFile, events: Events) -> Events:
+        if not pseudonymous(file.settings):
+            return events
+        if key := self._settings.key:
+            return pseudonymised(events, key)
+        events = events[events.others.sizes == 0]
+        return dataclasses.replace(events, users=numbered(self._numbers.rows(events.users) + 1))
 
-    def _public_ids(self, everyone: Texts, users: Array, starts: Array | None) -> Texts:
-        ids = numbered(users + 1) if self.numbered else everyone[users]
-        if pseudonymous(self._settings) and self._settings.key:
-            ids = pseudonyms(ids, self._settings.key)
-        if starts is None:
-            return ids
-        pairs = zip(ids.tolist(), starts.tolist(), strict=True)
-        visits = Texts.of([b"%b@%d" % pair for pair in pairs])
-        if visits.sizes.max() > MAX_ID_BYTES:
-            raise InputError(f"with its visit's start, a user id is over {MAX_ID_BYTES} bytes")
-        return visits
+    def count(self, readers: Readers, batches: Iterator[Events]) -> None:
+        """Add these events of this source's. `readers` must have its `leveller`."""
+        for events in batches:
+            readers.add_events(events)
+        if repeats := readers.outcomes["stale"] + readers.outcomes["suppressed"]:
+            self.notes.append(f"passed over {repeats:,} repeated or erased views")
+        if self._settings.quantiles is not None:
+            rule = self.leveller.rule.at_quantiles(
+                readers.histories.counts, self._settings.quantiles
+            )
+            edges = dict(zip(self.schema.names, rule.edges, strict=True))
+            self.leveller.rule = rule
+            self.counting = replace(
+                self.counting, edges={name: tuple(own) for name, own in edges.items()}
+            )
+            self.findings.events = {**(self.findings.events or {}), "edges": edges}
+            self.notes.append(f"in [events], the quantiles come to {assignment('edges', edges)}")
+
+    def _read(self) -> Iterator[ProfileBatch]:
+        now_ms, layout = self._request.now_ms, new_layout(self.schema).counting()
+        readers = Readers(layout, TopicHistory.begun(self.schema), self.leveller, now_ms)
+        self.count(readers, self.events())
+        stream_ms = stream_clock.stream_time(readers.histories.newest, readers.size, now_ms)
+        for users in readers.profiles(stream_ms, batch_rows(len(self.schema))):
+            latest = users.records["counters"]["latest"]
+            yield ProfileBatch.of(
+                users.ids, users.levels, now_ms, latest, scaled_from=users.scaled_from
+            )

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cordstream.profiles.columns import Chunk, Column, cell_text, from_values
 from cordstream.profiles.settings import InputSettings
-from cordstream.profiles.words import Names, listed
+from cordstream.profiles.words import Names, column_for, listed
 from cordstream.schema.errors import InputError, shorten
 from cordstream.transports.files import limits
 from cordstream.transports.files.streams import Input, check_expansion
@@ -43,7 +43,13 @@ class ParquetTable(Table):
             if any(group.total_byte_size > limits.MAX_ROW_GROUP_BYTES for group in groups):
                 raise InputError("a row group is over 4 GiB; write smaller ones")
         check_width(len(fields))
-        self.names = [field.name for field in fields if not pa.types.is_nested(field.type)]
+        lists = [
+            field.name
+            for field in fields
+            if pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
+        ]
+        topics = column_for("topic", lists)  # no other list is of any use
+        self.names = [f.name for f in fields if not pa.types.is_nested(f.type) or f.name == topics]
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         done, rows = 0, min(limits.batch_rows(len(names), 2**21), 65536)
@@ -78,7 +84,7 @@ def _plain(column: Column) -> Column:
     try:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return from_values(column.to_pylist())
+        return from_values(column.to_pylist(), structured=True)
 
 
 class SheetTable(Table):

@@ -3,27 +3,15 @@
 from cordstream.profiles.settings import FileFormat
 from cordstream.profiles.words import column_for, fold
 from cordstream.transports.files.clicks import ClickSource
-from cordstream.transports.files.containers import ParquetTable, SheetTable, SqliteTable
-from cordstream.transports.files.delimited import DelimitedTable
-from cordstream.transports.files.lines import JsonTable, LogTable, SnowplowTable
 from cordstream.transports.files.long import LongSource, long_columns
 from cordstream.transports.files.source import Request, Source
 from cordstream.transports.files.table import Table
+from cordstream.transports.files.tables import table_in
 from cordstream.transports.files.wide import WideSource
-
-_TABLES: dict[str, type[Table]] = {
-    "csv": DelimitedTable,
-    "jsonl": JsonTable,
-    "parquet": ParquetTable,
-    "xlsx": SheetTable,
-    "sqlite": SqliteTable,
-    "log": LogTable,
-    "snowplow": SnowplowTable,
-}
 
 
 def open_table(request: Request, kind: FileFormat) -> Source:
-    table = _TABLES[kind](request.file, request.config.input)
+    table = table_in(request.file, request.config.input, kind)
     layout = table.settings.layout or _layout(request, table)
     if layout == "events":
         return ClickSource(request, table)

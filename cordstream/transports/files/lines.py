@@ -33,6 +33,8 @@ class SnowplowTable(Table):
 class JsonTable(Table):
     """Its columns are the paths in the first objects, and any other that a config names."""
 
+    is_open = True
+
     def __init__(self, file: Input, settings: InputSettings) -> None:
         super().__init__(file, settings)
         found: dict[tuple[str, ...], None] = {}
@@ -49,7 +51,7 @@ class JsonTable(Table):
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         paths = {name: self._paths.get(name, name.split(".")) for name in names}
-        return _chunks(self.file, records.ObjectFields(paths).decode)
+        return _chunks(self.file, records.ObjectFields(paths, self.structured).decode)
 
 
 def _paths(record: dict[str, Any], parent: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

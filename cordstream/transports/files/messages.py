@@ -23,6 +23,8 @@ class _Message(msgspec.Struct):
 
 
 class MessageSource(Source):
+    reads_consent = True
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.schema = request.schema or self._infer_schema(self._guesses())
@@ -62,7 +64,8 @@ class MessageSource(Source):
         return tallies, messages
 
     def _read(self) -> Iterator[ProfileBatch]:
-        decoder, size = ProfileDecoder(self.schema), batch_rows(len(self.schema))
+        decoder = ProfileDecoder(self.schema, needs_consent=self._request.config.consent.required)
+        size = batch_rows(len(self.schema))
         for lines, numbers in self._request.file.lines():
             for start in range(0, len(lines), size):
                 batch, bad = decoder.decode_json_lines(

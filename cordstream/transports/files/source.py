@@ -1,7 +1,7 @@
 """What every kind of file looks like from outside: a schema, batches and an account of the rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,7 +9,7 @@ from typing import Any, Self
 from cordstream.compiled import Array
 from cordstream.config import Config
 from cordstream.profiles.inference import Guess
-from cordstream.profiles.settings import EventSettings
+from cordstream.profiles.settings import CountingSettings, EventSettings
 from cordstream.profiles.words import listed
 from cordstream.schema.batch import ProfileBatch, Rejection
 from cordstream.schema.errors import InputError, shorten
@@ -29,11 +29,18 @@ class Request:
     now_ms: int
     schema: Schema | None
     keep: str | None
-    stored_max_views: int | None
+    stored_counting: CountingSettings | None
+    more: tuple[str, ...] = ()  # the paths of further files
 
     @property
     def events(self) -> EventSettings:
-        return (self.config.events or EventSettings()).inheriting(self.stored_max_views)
+        """What a config leaves unsaid about counting is as in the state."""
+        stored = self.stored_counting or CountingSettings()
+        return (
+            self.config.events.inheriting(stored.max_views)
+            if self.config.events
+            else stored.as_events({})
+        )
 
 
 @dataclass(slots=True)
@@ -52,6 +59,8 @@ class Source(ABC):
     unit = "rows"  # what `accepted` and `rejected` count
     keeps_labels = False
     counts_clicks = False
+    has_events = False  # whether it is a `ClickSource`
+    reads_consent = False
 
     def __init__(self, request: Request) -> None:
         self.name = request.file.name
@@ -62,7 +71,8 @@ class Source(ABC):
         self.rejected = 0
         self.rejections: list[Rejection] = []
         self.kept: list[Array] = []  # the `keep` column: an array of strings for each batch
-        self._request = request
+        self.watch: Callable[[float | None], object] = lambda _: None  # it is told the progress
+        self._request, self._file, self._files_read = request, request.file, 0
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +83,19 @@ class Source(ABC):
     @property
     def progress(self) -> float | None:
         """From 0 to 1; None while a pipe's length is unknown."""
-        return self._request.file.progress
+        share = self._file.progress
+        return share and (self._files_read + share) / (1 + len(self._request.more))
+
+    def _files(self) -> Iterator[Input]:
+        """The first, and then each further one, which is open only while it is read."""
+        self._file, self._files_read = self._request.file, 0
+        yield self._file
+        for path in self._request.more:
+            with naming(path):
+                file = Input(path, self._request.config.input.encoding)
+            with file.cleanup:
+                self._file, self._files_read = file, self._files_read + 1
+                yield file
 
     def batches(self) -> Iterator[ProfileBatch]:
         """The valid profiles. Only a read that ends without InputError is a whole one."""
@@ -116,6 +138,7 @@ class Source(ABC):
     def _read(self) -> Iterator[ProfileBatch]: ...
 
     def _count(self, accepted: int, rejections: list[Rejection]) -> None:
+        self.watch(self.progress)
         self.accepted += accepted
         self.rejected += len(rejections)
         self.rejections += sorted(rejections)[: KEPT_REJECTIONS - len(self.rejections)]
@@ -127,10 +150,16 @@ class Source(ABC):
             raise InputError(self._rejection_summary(5))
 
 
+class _NamedError(InputError):
+    """Its message already starts with a file's name."""
+
+
 @contextmanager
 def naming(name: str) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield
+    except _NamedError:
+        raise
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise _NamedError(f"{name}: {error}") from None

@@ -27,6 +27,8 @@ class Table(ABC):
 
     names: list[str]
     preset: Preset | None = None  # the events that the format is known to hold
+    is_open = False  # whether any field may turn up, and not only those in `names`
+    structured: Sequence[str] = ()  # the columns whose lists and objects are wanted, as JSON
 
     def __init__(self, file: Input, settings: InputSettings) -> None:
         self.file, self.settings = file, settings

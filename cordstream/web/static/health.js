@@ -53,6 +53,20 @@ function rejectsCard(rejects) {
   );
 }
 
+function skipsCard({ skipped, unmatched }) {
+  const reasons = Object.entries(skipped).map(([reason, events]) => [reason, count(events)]);
+  const pages = unmatched.map(({ path, events }) => [h("bdi.reason", path), count(events)]);
+  return (
+    reasons.length > 0 &&
+    card(
+      "Events not counted",
+      null,
+      table(["Reason", "Events"], reasons),
+      pages.length > 0 && table(["Commonest pages with no topic", "About"], pages),
+    )
+  );
+}
+
 export function healthView() {
   const { status, health } = state;
   if (!health) return placeholder("Loading…");
@@ -68,6 +82,7 @@ export function healthView() {
       trendCard("Summary fill", fill, percent, { top: 1, format: percent }),
       trendCard("Summary radius", (sample) => sample.radius),
     ),
+    skipsCard(health),
     rejectsCard(health.rejects),
   ];
 }

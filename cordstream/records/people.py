@@ -1,0 +1,201 @@
+"""Which ids are one person's. Each id's record changes only at its own home, by these messages.
+
+A *device* is an anonymous id. Once it has been seen with a login it is an alias: it keeps its
+*sightings*, each a time and a login, and passes every view on to the login of that view's time. A
+login keeps a list of its devices, under whose ids its membership is published too.
+
+| Message | To | Meaning |
+|---|---|---|
+| SIGHT | A device | It was used with this login |
+| ATTACH | A login | This device follows it from now on |
+| DETACH | A login | This device follows it no longer |
+| RELEASE | A device | This login has stopped publishing for it, for the `Reason` given |
+
+A device answers each RELEASE by publishing itself, or by attaching again. So whichever message
+overtakes another, the last word on the memberships topic is right.
+"""
+
+from bisect import bisect_right
+from enum import IntEnum
+
+import numpy as np
+
+from cordstream.compiled import Array
+from cordstream.records.record import ALIAS, IS_LOGIN, REFUSED_ALONE
+from cordstream.records.tails import Links, hashed, is_hashed
+from cordstream.records.working_set import WorkingSet
+from cordstream.schema.batch import SUPPRESS
+from cordstream.schema.events import Act, Events
+from cordstream.schema.limits import MAX_DEVICES
+from cordstream.schema.texts import Texts
+
+_MOST_SIGHTINGS = 16
+
+
+class Reason(IntEnum):
+    """Why a login has released a device."""
+
+    DATED = 0  # the sightings before the message's time are void; there are none if that is 0
+    ERASED = 1
+    SUPPRESSED = 2
+    FORGOTTEN = 3  # the login has expired, or has too many devices
+    LATE = 4  # as DATED, but in answer to an ATTACH, so the login has published nothing for it
+
+
+class People:
+    """The links of a working set's readers, by row. No row is in two of the dictionaries."""
+
+    def __init__(self, readers: WorkingSet) -> None:
+        self._readers = readers
+        self.sightings: dict[int, Links] = {}  # of aliases, in order of time
+        self.devices: dict[int, Links] = {}  # of logins; one that has left is kept only as a hash
+        self.kin: dict[
+            int, Links
+        ] = {}  # of suppressed ids: hashes of the others, to allow them too
+        self._outbox: list[tuple[bytes, Act, int, bytes, int]] = []
+
+    def load(self, row: int, kind: int, links: Links) -> None:
+        {ALIAS: self.sightings, SUPPRESS: self.kin}.get(kind, self.devices)[row] = links
+
+    def linked(self, rows: Array) -> Array:
+        """Which of these rows have links."""
+        tables = self.sightings, self.devices, self.kin
+        if sum(map(len, tables)) < len(rows):
+            return np.isin(rows, [row for table in tables for row in table])
+        return np.array([any(row in table for table in tables) for row in rows.tolist()], bool)
+
+    def links(self, row: int) -> Links | None:
+        return self.sightings.get(row) or self.devices.get(row) or self.kin.get(row)
+
+    def take_messages(self) -> Events | None:
+        if not self._outbox:
+            return None
+        (users, acts, ts, others, reasons), self._outbox = zip(*self._outbox, strict=True), []
+        events = Events.acts(np.array(acts), Texts.of(users), np.array(ts), None, Texts.of(others))
+        events.marks[:] = reasons
+        return events
+
+    def _send(self, row: int, to: bytes, act: Act, ts: int, reason: Reason = Reason.DATED) -> None:
+        self._outbox.append((to, act, ts, self._readers.id(row), reason))
+
+    def login_at(self, row: int, ts: int) -> bytes:
+        """Views from before an alias's first sighting belong to its first login."""
+        sightings = self.sightings[row]
+        return sightings[max(bisect_right(sightings, ts, key=lambda one: one[0]) - 1, 0)][1]
+
+    def sight(self, row: int, ts: int, login: bytes, accepted: bool) -> None:
+        flags, floor = self._readers.records["flags"], int(self._readers.standing["floor"][row])
+        if flags[row] & IS_LOGIN:
+            return
+        if flags[row] & REFUSED_ALONE:
+            flags[row] ^= REFUSED_ALONE
+            self._readers.changed[row] = True
+            self._send(row, login, Act.REFUSE, floor - 1)
+        if not accepted:
+            return
+        before = self.sightings.get(row, [])
+        every = sorted({*before, (ts, login)})
+        # Of a run of sightings with one login, only the first and the last say anything.
+        inner = [
+            0 < i < len(every) - 1 and every[i - 1][1] == one[1] == every[i + 1][1]
+            for i, one in enumerate(every)
+        ]
+        after = [one for one, skip in zip(every, inner, strict=True) if not skip]
+        if len(after) > _MOST_SIGHTINGS:
+            self._void_views_before(row, (after := after[-_MOST_SIGHTINGS:])[0][0])
+        self.sightings[row], was = after, before[-1][1] if before else None
+        if after[-1][1] != was:
+            self._send(row, login, Act.ATTACH, ts)
+            if was:
+                self._send(row, was, Act.DETACH, ts)
+        elif all(login != other for _, other in before):  # a late word of an earlier login
+            self._send(row, login, Act.ATTACH, ts)
+            self._send(row, login, Act.DETACH, ts)
+
+    def attach(self, row: int, ts: int, device: bytes, accepted: bool, suppressed: bool) -> None:
+        stand_in = (
+            hashed(self._readers.layout, device) if row in self.devices or suppressed else b""
+        )
+        if suppressed:
+            others = [one for one in self.kin.get(row, []) if one[1] != stand_in]
+            self.kin[row], self._readers.changed[row] = (
+                [*others, (0, stand_in)][-MAX_DEVICES:],
+                True,
+            )
+        if not accepted:
+            floor = int(self._readers.standing["floor"][row])
+            self._send(
+                row, device, Act.RELEASE, floor, Reason.SUPPRESSED if suppressed else Reason.LATE
+            )
+            return
+        others = [one for one in self.devices.get(row, []) if one[1] not in (device, stand_in)]
+        self.devices[row] = devices = sorted([*others, (ts, device)])
+        if len(devices) > MAX_DEVICES:
+            self._send(row, devices.pop(0)[1], Act.RELEASE, 0, Reason.FORGOTTEN)
+
+    def detach(self, row: int, device: bytes) -> None:
+        for at, (ts, other) in enumerate(devices := self.devices.get(row, [])):
+            if other == device:
+                devices[at] = ts, hashed(self._readers.layout, device)
+                self._readers.changed[row] = True
+                self._send(row, device, Act.RELEASE, 0)
+
+    def release(self, row: int, ts: int, login: bytes, reason: Reason) -> bool:
+        """Returns whether the device has lost the login that it followed, and so ends with it."""
+        self._readers.changed[row] = True
+        if (before := self.sightings.get(row)) is None:
+            return False
+        dated = reason in (Reason.DATED, Reason.LATE)
+        void = (one for one in before if one[1] == login and (not dated or one[0] < ts))
+        gone = set(void)
+        if before[-1] in gone:
+            self.unlink(row)
+            if reason == Reason.SUPPRESSED:
+                self.kin[row] = [(0, hashed(self._readers.layout, login))]
+            return True
+        self.sightings[row] = after = [one for one in before if one not in gone]
+        last_ts, current = after[-1]
+        if gone and (heir := next(one for one in after if one > max(gone)))[1] != login:
+            self._void_views_before(row, heir[0])
+        if ts and login != current and (own := [t for t, other in after if other == login]):
+            self._send(row, login, Act.ATTACH, own[-1])
+            self._send(row, login, Act.DETACH, own[-1])
+        self._send(row, current, Act.ATTACH, last_ts)
+        return False
+
+    def _void_views_before(self, row: int, ts: int) -> None:
+        """Their login is no longer known, and a replay must not give them to another."""
+        floors = self._readers.standing["floor"]
+        floors[row] = max(floors[row], ts)
+
+    def unlink(self, row: int) -> None:
+        """The row is an alias no longer."""
+        if sightings := self.sightings.pop(row, None):
+            self._send(row, sightings[-1][1], Act.DETACH, 0)
+
+    def erase(self, row: int, act: Act, ts: int) -> None:
+        """Pass an erasure, a suppression or the end of one on to the person's other ids."""
+        if act == Act.ALLOW:
+            for _, other in self.kin.pop(row, []):
+                self._send(row, other, Act.ALLOW, ts)
+            return
+        others = [login for _, login in self.sightings.get(row, [])[-1:]]
+        for login in others:
+            self._send(row, login, act, ts)
+        self.unlink(row)
+        others += [device for _, device in self.devices.get(row, []) if not is_hashed(device)]
+        self.release_all(row, ts, Reason.SUPPRESSED if act == Act.SUPPRESS else Reason.ERASED)
+        if act == Act.SUPPRESS and others:
+            self.kin[row] = [(0, hashed(self._readers.layout, other)) for other in others]
+
+    def refuse(self, row: int, ts: int) -> None:
+        """Consent was refused at this time, which voids the sightings up to then."""
+        if sightings := self.sightings.get(row):
+            self._send(row, self.login_at(row, ts), Act.REFUSE, ts)
+            if sightings[-1][0] <= ts:
+                self.unlink(row)
+        self.release_all(row, ts + 1, Reason.DATED)
+
+    def release_all(self, row: int, ts: int, reason: Reason) -> None:
+        for _, device in self.devices.pop(row, []):
+            self._send(row, device, Act.RELEASE, ts, reason)
