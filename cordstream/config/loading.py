@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def parse_config(text: str, environ: Mapping[str, str] | None = None) -> Config:
         raw = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
-    root = inspect.type_info(Config)
+    root = _config_type()
     for name, value in (environ or {}).items():
         if name.startswith(_PREFIX) and "__" in name:
             section, _, key = name.removeprefix(_PREFIX).lower().partition("__")
@@ -48,6 +49,11 @@ def parse_config(text: str, environ: Mapping[str, str] | None = None) -> Config:
         return msgspec.convert(raw, Config, dec_hook=lambda kind, value: kind.parse(value))
     except msgspec.ValidationError as error:
         raise InputError(re.sub(r"(?s)(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
+
+
+@cache
+def _config_type() -> inspect.Type:
+    return inspect.type_info(Config)
 
 
 def alternatives(kind: inspect.Type | None) -> Iterator[inspect.Type]:
@@ -94,7 +100,7 @@ def _resolve(value: Any, kind: inspect.Type, where: str) -> None:
 
 
 def _nearest_key(key: str, keys: Mapping[str, inspect.Type]) -> str:
-    sections = _keys(inspect.type_info(Config))
+    sections = _keys(_config_type())
     elsewhere = [name for name, section in sections.items() if key in _keys(section)]
     return suggest(key, keys) or (
         f"; it belongs in [{elsewhere[0]}]" if elsewhere else suggest(key, keys, cutoff=0)

@@ -61,7 +61,11 @@ def open_state(
         wanted = new_layout(config.schema.build())
     store = open_writer(folder, wanted, config.summary)
     with closing_on_failure(store.connection), store.transaction():
-        if wanted and is_blank(store) and not (store.model or store.progress.kafka):
+        if (
+            wanted
+            and is_blank(store)
+            and not (store.model or store.progress.kafka or renames(config))
+        ):
             use_topics(config, store, TopicHistory.begun(wanted.schema))
         elif not (config.kafka and store.progress.kafka):  # else the group decides
             topics = configured_topics(config, store.topics, store.progress.configured_edition)

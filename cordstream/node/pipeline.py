@@ -122,7 +122,7 @@ class Pipeline:
     def readers(self, step: Step, leveller: Leveller | None = None) -> Iterator[Readers]:
         """What is done with them becomes part of the step."""
         store, now_ms = self.store, self.clock.now_ms()
-        owned = np.isin(np.arange(store.layout.homes), store.serving.served)
+        owned = np.bincount(np.array(store.serving.served, int), minlength=store.layout.homes) > 0
         readers = Readers(
             store.layout,
             store.topics,

@@ -60,7 +60,9 @@ class People:
     def linked(self, rows: Array) -> Array:
         """Which of these rows have links."""
         tables = self.sightings, self.devices, self.kin
-        if sum(map(len, tables)) < len(rows):
+        if not any(tables):
+            return np.zeros(len(rows), bool)
+        if sum(map(len, tables)) + 100 < len(rows):
             return np.isin(rows, [row for table in tables for row in table])
         return np.array([any(row in table for table in tables) for row in rows.tolist()], bool)
 

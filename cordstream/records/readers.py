@@ -119,6 +119,8 @@ class Readers:
         return rows
 
     def _forget(self, rows: Array) -> None:
+        if not len(rows):
+            return
         for row in rows[self._people.linked(rows)].tolist():
             self._people.release_all(row, 0, Reason.FORGOTTEN)
         self._set.clear(rows)
@@ -138,6 +140,8 @@ class Readers:
                 np.count_nonzero(~own & (events.topics >= 0))
             )
             events = events[own]
+        if not len(events):
+            return
         rows, acts = self._rows(events.users), events.topics
         kinds = np.full(len(acts), VIEW)
         for act, kind in _ERASURES.items():
@@ -216,6 +220,8 @@ class Readers:
 
     def _count(self, rows: Array, views: Events) -> int:
         """Returns how many were repeats."""
+        if not len(rows):
+            return 0
         if sightings := self._people.sightings:
             devices = np.unique(rows[~views.logins])
             aliased = np.isin(rows, [row for row in devices.tolist() if row in sightings])

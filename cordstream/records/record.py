@@ -63,7 +63,7 @@ def is_erasure(records: Array) -> Array:
 
 
 def is_kind(records: Array, *kinds: int) -> Array:
-    return np.isin(records["kind"], kinds)
+    return np.asarray((1 << records["kind"].astype(np.int16)) & sum(1 << k for k in kinds) > 0)
 
 
 def is_removal(records: Array) -> Array:

@@ -2,18 +2,26 @@
 
 import argparse
 import os
+import sys
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tools.simulation.world import simulate
 
+_FAILED = "SEEDS THAT FAILED"
+
 
 def run(seed: int) -> Counter[str]:
+    """A failure is printed at once, and the other seeds go on."""
+    if seed % 500 == 0:
+        print(f"at seed {seed}", file=sys.stderr)
     try:
         return simulate(seed)
     except Exception as error:
         error.add_note(f"seed {seed}; repeat it with tools/simulate --first {seed} --seeds 1")
-        raise
+        traceback.print_exception(error)
+        return Counter([_FAILED])
 
 
 if __name__ == "__main__":
@@ -30,4 +38,5 @@ if __name__ == "__main__":
             pool.shutdown(cancel_futures=True)
     for what, count in sorted(struck.items()):
         print(f"{count:>8,}  {what}")
-    print(f"{options.seeds:,} seeds kept the guarantee")
+    print(f"{options.seeds - struck[_FAILED]:,} of {options.seeds:,} seeds kept the guarantee")
+    sys.exit(bool(struck[_FAILED]))

@@ -98,7 +98,7 @@ class World:
     def run(self):
         self.traffic()
         for _ in range(2):
-            for _ in range(6):
+            for _ in range(self.rng.choice([1, 1, 2, 2, 3, 6])):
                 self.faults.aim()
                 acts = [self.refine, self.mishap, self.reconfigure, self.drain]
                 self.rng.choices(acts, [3, 2, 4, 1])[0]()
