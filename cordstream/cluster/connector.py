@@ -82,22 +82,23 @@ class Connector:
             connection.post(*connection.send_events(events, schema))
 
     def send_to_leader(self, command: Command) -> Job:
+        yield from wait(self._clock, lambda: self._connection is not None, _CONNECT_S)
         connection, ticket = self._required(), uuid.uuid4().hex
         control, names = connection.control, (f"command/{ticket}", f"reply/{ticket}")
         if control.format < FORMAT and not self._founds:
             raise RequestError(503, "the workers have yet to be upgraded; ask one of them")
         request = Request(encode_command(command), self._clock.now_ms() + 1000 * _REPLY_S)
         connection.post(control.put(names[0], request))
-        yield from wait(
-            self._clock,
-            lambda: self._connection is not connection or bool(control.names(names[1])),
-            _REPLY_S,
-        )
-        reply = control.get(names[1], bytes)
+        # The connection may be made again meanwhile, as when the topics change.
+        yield from wait(self._clock, lambda: self._shared_value(names[1]) is not None, _REPLY_S)
+        reply = self._shared_value(names[1])
         self._required().post(*map(control.delete, names))
         if reply is None:
             raise RequestError(504, "no leader answered; it may be changing")
         return decode_reply(reply, command)
+
+    def _shared_value(self, name: str) -> bytes | None:
+        return self._connection.control.get(name, bytes) if self._connection else None
 
     def lag_behind(self, positions: Offsets) -> Callable[[], Lag]:
         """A function, safe on any thread, that asks how far Kafka is ahead of these positions.

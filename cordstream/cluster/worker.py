@@ -147,10 +147,16 @@ class Worker:
 
     def submit(self, batch: ProfileBatch | Events) -> Job:
         yield from self._connector.send_to_input(batch)
-        if isinstance(assignment := self._phase, Assignment):
-            if isinstance(batch, ProfileBatch):
-                assignment.erase_at_once(batch)
-            yield from assignment.drained(_READ_BACK_S)
+        if not isinstance(assignment := self._phase, Assignment):
+            return
+        if isinstance(batch, ProfileBatch):
+            assignment.erase_at_once(batch)
+        layout = self._store.layout
+        yield from assignment.drained(_READ_BACK_S)
+        if self._store.layout != layout:  # these were the first clicks, and it has had to rejoin
+            yield from wait(self._clock, lambda: isinstance(self._phase, Assignment), _READY_S)
+            if isinstance(assignment := self._phase, Assignment):
+                yield from assignment.drained(_READ_BACK_S)
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:
         yield from wait(self._clock, lambda: isinstance(self._phase, Assignment), _READY_S)

@@ -114,8 +114,9 @@ def texts(strings: Column) -> Texts:
 
 def from_values(values: Sequence[Any], structured: bool = False) -> Column:
     """A column of Python values. Unless all are text or all are integers, they become text."""
-    if not (kinds := set(map(type, values)) - {type(None)}):
+    if values and values[0] is None and values.count(None) == len(values):
         return pa.nulls(len(values), pa.string())
+    kinds = set(map(type, values)) - {type(None)}
     try:
         if kinds == {int}:
             return pa.array(values, pa.int64())

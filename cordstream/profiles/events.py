@@ -54,8 +54,7 @@ class EventReader:
 
     def labels(self, chunk: Chunk) -> Counter[str]:
         """How many views each would-be topic has."""
-        self._drop_other_kinds(chunk, sieve := Sieve(chunk))
-        self._drop_robots(chunk, sieve)
+        self._drop_non_views(chunk, sieve := Sieve(chunk))
         return self.topics.labels(chunk, sieve.good)
 
     def read(self, chunk: Chunk, sent: Array | None, now_ms: int) -> tuple[Events, list[Rejection]]:
@@ -68,9 +67,8 @@ class EventReader:
         self._skip(sieve, refused, Skip.REFUSED)
         if self._consent.required:
             self._skip(sieve, signals == NO_SIGNAL, Skip.NO_CONSENT)
-        self._drop_robots(chunk, sieve)
-        linked = sieve.good & named
-        self._drop_other_kinds(chunk, sieve)
+        linked = sieve.good & named  # an event of any kind may show a device's login
+        linked &= ~self._drop_non_views(chunk, sieve)
         sieve.ids(ids.users)
         ts, dated = self._times(chunk, sent, now_ms, sieve)
         views = self._views(
@@ -117,7 +115,8 @@ class EventReader:
             found = self.topics.pages(chunk.where(np.isin(np.arange(len(chunk)), rows[::every])))
             self.unmatched = Counter({page: count * every for page, count in found.items()})
 
-    def _drop_other_kinds(self, chunk: Chunk, sieve: Sieve) -> None:
+    def _drop_non_views(self, chunk: Chunk, sieve: Sieve) -> Array:
+        """Leave out what is no page view by a person. Returns which rows are by robots."""
         if self.fields.types:
             wanted = set(map(fold, self.fields.types))
             cells, which = distinct(self.fields.read("type", chunk))
@@ -131,10 +130,11 @@ class EventReader:
             self._skip(sieve, flags(pc.not_equal(chunk.columns["method"], "GET")), Skip.NOT_GET)
             urls, which = distinct(chunk.columns["path"])
             self._skip(sieve, pages.are_assets(pages.addresses(urls))[which], Skip.ASSET)
-
-    def _drop_robots(self, chunk: Chunk, sieve: Sieve) -> None:
+        robots = np.zeros(len(chunk), bool)
         if "agent" in self.fields and not self._settings.keep_robots:
-            self._skip(sieve, self._robots.among(self.fields.read("agent", chunk)), Skip.ROBOT)
+            robots = self._robots.among(self.fields.read("agent", chunk))
+        self._skip(sieve, robots, Skip.ROBOT)
+        return robots
 
     def _skip(self, sieve: Sieve, unwanted: Array, reason: Skip) -> None:
         if count := sieve.drop(unwanted):

@@ -121,7 +121,7 @@ class Fields:
 
 
 def first_filled(columns: Sequence[Column]) -> Column:
-    first, *others = columns
+    first, *others = [one for one in columns if one.null_count < len(one)] or columns[:1]
     for other in others:
         first = trimmed(first)
         first = pc.if_else(pc.equal(first, ""), as_text(other), first)

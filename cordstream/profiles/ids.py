@@ -25,7 +25,8 @@ def read_ids(fields: Fields, chunk: Chunk) -> Ids:
     devices = [first_filled(anonymous)] if anonymous else []
     logins = flags(pc.not_equal(login, ""))
     users = login if logins.all() else first_filled([login, *devices])
-    devices += map(_real, fields.alternatives("previous", chunk))
+    previous = fields.alternatives("previous", chunk)
+    devices += (_real(one) for one in previous if one.null_count < len(one))
     linked = (pc.and_(pa.array(logins), pc.not_equal(device, login)) for device in devices)
     return Ids(users, logins, [pc.if_else(*pair, "") for pair in zip(linked, devices, strict=True)])
 

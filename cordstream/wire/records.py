@@ -4,6 +4,7 @@ Each function gives a Chunk whose places are indexes into the list that it was g
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -74,6 +75,7 @@ class ObjectFields:
             if len(path) > MAX_NESTING:
                 raise InputError(f"a path is over {MAX_NESTING} fields deep")
             self._names.setdefault(tuple(path), []).append(name)
+        self._empty: dict[tuple[str, ...], Any] = {}  # what stands for a missing object
         self._root = self._struct(())
         self._json = msgspec.json.Decoder(self._root)
         self._msgpack = msgspec.msgpack.Decoder(self._root)
@@ -117,24 +119,27 @@ class ObjectFields:
             fields.append((attribute, kind, None))
         keys = {attribute: path[-1] for attribute, path in children.items()}
         try:
-            return msgspec.defstruct("Record", fields, rename=keys, gc=False)
+            struct = msgspec.defstruct("Record", fields, rename=keys, gc=False)
         except ValueError:
             raise InputError("a key holds a quote, a backslash or a control character") from None
+        self._empty[parent] = struct()
+        return struct
 
     def _collect(
         self, objects: list[Any], parent: tuple[str, ...], columns: dict[str, Any]
     ) -> None:
         for attribute, path in self._children(parent).items():
-            if parent:
-                values = [getattr(one, attribute, None) for one in objects]
-            else:
-                values = list(map(attrgetter(attribute), objects))
+            values = list(map(attrgetter(attribute), objects))
             if path in self._names:
                 names = self._names[path]
                 column = from_values(values, structured=names[0] in self._structured)
                 columns.update(dict.fromkeys(names, column))
+            elif any(values):
+                empty = self._empty[path]
+                self._collect([one or empty for one in values], path, columns)
             else:
-                self._collect(values, path, columns)
+                below = (self._names[leaf] for leaf in self._names if leaf[: len(path)] == path)
+                columns.update(dict.fromkeys(chain(*below), pa.nulls(len(values), pa.string())))
 
 
 def split_snowplow(lines: Sequence[bytes], names: Iterable[str]) -> Chunk:

@@ -19,10 +19,9 @@ def test_turning_clicks_on_by_rolling_restart(daemons, kafka_address):
     first.start()
     share([first, second])
     readers.click(topics)
-    assert "the same kafka.events" in second.exit_message()
-    share([first])
-    until(lambda: first.settled()["users"] == 200)
-    assert readers.stored_levels(first.client) == scaled_levels(readers.counts).tolist()
+    expected = dict(zip(readers.ids, scaled_levels(readers.counts).tolist(), strict=True))
+    until(lambda: stored(first) | stored(second) == expected)
+    assert second.settled()["users"] > 50
 
 
 def test_renaming_adding_and_removing_topics_with_traffic_between_the_restarts(

@@ -56,9 +56,9 @@ class LocalNode:
         """Pairs of a user and a message, or None for a tombstone."""
         keys = [user.encode() for user, _ in messages]
         values = [message and json.dumps(message).encode() for _, message in messages]
-        batch, rejected = ProfileDecoder(self.store.schema).decode(
-            values, self.clock.now_ms(), keys, sent and np.full(len(keys), sent)
-        )
+        batch, rejected = ProfileDecoder(
+            self.store.schema, needs_consent=self.config.consent.required
+        ).decode(values, self.clock.now_ms(), keys, sent and np.full(len(keys), sent))
         assert not rejected
         list(self.node.role.submit(batch))
 

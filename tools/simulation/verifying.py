@@ -55,7 +55,7 @@ def verify_fading(workers, data, site, clock):
     """Returns the time that the workers have faded everyone to."""
     if not (site.half_life_s and site.clicks):
         return 0
-    [fade_ms] = {node.store.progress.faded_ms for node in workers}
+    [fade_ms] = {node.store.progress.faded_ms for node in workers if node.store.serving.served}
     now_ms, step_ms = clock.now_ms(), 1000 * site.half_life_s / 16
     times = sorted({min(v.ts, now_ms) for name in data.keys() - SENDERS for v in data[name]})
     past = [ts for ts in times if ts < now_ms][-3:]

@@ -137,7 +137,7 @@ def test_segment_events_need_no_config(read):
         page | {"messageId": "3", "type": "identify", "properties": None},
     ]
     result = read("\n".join(map(json.dumps, events)))
-    assert (result.topics, result.profiles) == (["news", "sports"], {"anon": [1, 0], "7": [0, 1]})
+    assert (result.topics, result.profiles) == (["news", "sports"], {"7": [1, 1]})
     assert result.ts["7"] == 1_709_287_200_250
 
 
@@ -146,7 +146,7 @@ def test_snowplow_events_need_no_config(read):
     rows = [cells, cells | {5: "page_ping"}, cells | {12: "known", 30: 'a " in a title'}]
     lines = ["\t".join(row.get(at, "") for at in range(131)) for row in rows]
     result = read("\n".join([*lines, "short\tline"]))
-    assert (result.profiles, result.rejections[0].place) == ({"d1": [1], "known": [1]}, 4)
+    assert (result.profiles, result.rejections[0].place) == ({"known": [2]}, 4)
 
 
 def test_a_warehouse_export_falls_back_on_the_anonymous_id(read):
