@@ -69,7 +69,8 @@ class UserSettings(msgspec.Struct, frozen=True, kw_only=True):
     """`[users]`: how long profiles are kept."""
 
     expire_after: Annotated[
-        Duration | None, Meta(description="Forget a user this long after their last profile came.")
+        Duration | None,
+        Meta(description="Forget a user this long after their last view or profile."),
     ] = None
 
 
@@ -81,7 +82,7 @@ class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
     )
     workers: Annotated[int, Meta(ge=1, le=64, description="Processes that answer requests.")] = 1
     read_token: Annotated[Secret | None, Meta(description="For lookups and views.")] = None
-    write_token: Annotated[Secret | None, Meta(description="For profiles and erasures.")] = None
+    write_token: Annotated[Secret | None, Meta(description="For input and erasures.")] = None
     admin_token: Annotated[Secret | None, Meta(description="For everything.")] = None
     tls_certificate: Annotated[str | None, Meta(description="PEM chain; turns TLS on.")] = None
     tls_key: Annotated[str | None, Meta(description="PEM private key, in PKCS #8.")] = None
@@ -112,7 +113,7 @@ class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
-    """`[kafka]`: leave it out to take profiles over HTTP alone."""
+    """`[kafka]`: leave it out to take input over HTTP alone."""
 
     bootstrap: Annotated[str, Meta(min_length=1, description="Brokers, separated by commas.")] = (
         "127.0.0.1:9092"

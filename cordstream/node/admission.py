@@ -10,9 +10,8 @@ from cordstream.compiled import Array
 from cordstream.records.freshness import Freshness
 from cordstream.records.keys import KeyIndex
 from cordstream.records.precedence import Admission, count_outcomes, judge, set_standings, standings
-from cordstream.records.record import is_kind, is_profile
+from cordstream.records.record import is_profile
 from cordstream.records.users import Users
-from cordstream.schema.batch import REFUSE
 from cordstream.store.erasures import read_erasures
 from cordstream.store.writer import Writer
 
@@ -47,9 +46,11 @@ class Gate:
             rows = np.flatnonzero(asked >= 0)
             arriving, stored = standings(users.records)[rows], fetch(keys[doubtful])
             admissions[rows] = judge(arriving, asked[rows], standings(stored), self._clock.now_ms())
-            unknown = np.zeros(len(users), bool)  # nobody need learn the id of such a refuser
-            unknown[rows] = is_kind(users.records[rows], REFUSE) & ~is_profile(stored)[asked[rows]]
+            # A stranger's id is not published. It may be a refuser's, or a pseudonym's real one.
+            known, strangers = is_profile(stored), np.zeros(len(users), bool)
+            known[asked[rows[is_profile(users.records)[rows]]]] = True
+            strangers[rows] = ~known[asked[rows]]
             set_standings(users.records, rows, arriving)
-            users = users.without_ids(unknown)
+            users = users.without_ids(strangers)
         outcomes = count_outcomes(admissions, ~is_profile(users.records))
         return users.where(admissions == Admission.ACCEPTED).latest(), outcomes

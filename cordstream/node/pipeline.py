@@ -35,7 +35,7 @@ from cordstream.records import stream_clock
 from cordstream.records.keys import KeyIndex
 from cordstream.records.leveller import Leveller
 from cordstream.records.readers import Readers
-from cordstream.records.record import expire, is_erasure, is_profile
+from cordstream.records.record import expire, is_profile
 from cordstream.records.stream_clock import Newest
 from cordstream.records.upkeep import expiry_cutoff
 from cordstream.records.users import Users
@@ -106,10 +106,6 @@ class Pipeline:
                 readers.add_records(users)
             return
         users, outcomes = self.gate.admit(users, partial(self._present_records, step))
-        if self.config.pseudonym_key and (unknown := is_erasure(users.records)).any():
-            # An erased id that was never stored may be the real one, and must not be published.
-            unknown[unknown] = ~is_profile(self.store.find(users.identities[unknown]))
-            users = users.without_ids(unknown)
         step.add(self.scored(users))
         step.outcomes.update(outcomes)
 
@@ -131,7 +127,6 @@ class Pipeline:
             partial(self.present, step),
             None if owned.all() else owned,
             self.expired_s(),
-            hides_strangers=self.config.pseudonym_key is not None,
         )
         yield readers
         step.newest_views = stream_clock.merged(step.newest_views, readers.histories.newest)

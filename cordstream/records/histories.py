@@ -87,12 +87,13 @@ class Histories:
         kept = events.topics >= 0
         return np.repeat(np.arange(len(rows)), counts)[kept], events[kept]
 
-    def write_counters(self, rows: Array, records: Array) -> None:
+    def write_levels(self, rows: Array, records: Array, stream_ms: int) -> None:
         """A topic's first view adds to the views that its ready-made level was worth."""
         counters, counts = records["counters"], self._readers.counts[rows]
         if (given := records["levels"] * ((counts > 0) & (counters["counts"] == 0))).any():
             counts += self._leveller.views_worth(given)
         counters["latest"], counters["counts"] = self._readers.latest[rows], counts
+        self._leveller.level(records, stream_ms)
 
 
 def _views(topics: Array, ts: Array, weights: Array, hashes: Array) -> Events:

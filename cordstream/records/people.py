@@ -21,6 +21,8 @@ from enum import IntEnum
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.profiles.marks import mixed
+from cordstream.profiles.users import fingerprints
 from cordstream.records.record import ALIAS, IS_LOGIN, REFUSED_ALONE
 from cordstream.records.tails import Links, hashed, is_hashed
 from cordstream.records.working_set import WorkingSet
@@ -46,7 +48,7 @@ class People:
     """The links of a working set's readers, by row. No row is in two of the dictionaries."""
 
     def __init__(self, readers: WorkingSet) -> None:
-        self._readers = readers
+        self.readers = readers
         self.sightings: dict[int, Links] = {}  # of aliases, in order of time
         self.devices: dict[int, Links] = {}  # of logins; one that has left is kept only as a hash
         self.kin: dict[
@@ -66,8 +68,8 @@ class People:
             return np.isin(rows, [row for table in tables for row in table])
         return np.array([any(row in table for table in tables) for row in rows.tolist()], bool)
 
-    def links(self, row: int) -> Links | None:
-        return self.sightings.get(row) or self.devices.get(row) or self.kin.get(row)
+    def links(self, row: int) -> Links:
+        return self.sightings.get(row) or self.devices.get(row) or self.kin[row]
 
     def take_messages(self) -> Events | None:
         if not self._outbox:
@@ -78,24 +80,37 @@ class People:
         return events
 
     def _send(self, row: int, to: bytes, act: Act, ts: int, reason: Reason = Reason.DATED) -> None:
-        self._outbox.append((to, act, ts, self._readers.id(row), reason))
+        self._outbox.append((to, act, ts, self.readers.id(row), reason))
 
     def login_at(self, row: int, ts: int) -> bytes:
         """Views from before an alias's first sighting belong to its first login."""
         sightings = self.sightings[row]
         return sightings[max(bisect_right(sightings, ts, key=lambda one: one[0]) - 1, 0)][1]
 
+    def logins_at(self, rows: Array, ts: Array) -> Texts:
+        devices, which = np.unique(rows, return_inverse=True)
+        every = [self.sightings[row] for row in devices.tolist()]
+        logins = [sightings[0][1] for sightings in every]
+        shared = np.array([len({login for _, login in one}) > 1 for one in every], bool)
+        for at in np.flatnonzero(shared[which]).tolist():
+            which[at] = len(logins)
+            logins.append(self.login_at(int(rows[at]), int(ts[at])))
+        return Texts.of(logins)[which]
+
     def sight(self, row: int, ts: int, login: bytes, accepted: bool) -> None:
-        flags, floor = self._readers.records["flags"], int(self._readers.standing["floor"][row])
+        flags, floor = self.readers.records["flags"], int(self.readers.standing["floor"][row])
         if flags[row] & IS_LOGIN:
             return
         if flags[row] & REFUSED_ALONE:
             flags[row] ^= REFUSED_ALONE
-            self._readers.changed[row] = True
+            self.readers.changed[row] = True
             self._send(row, login, Act.REFUSE, floor - 1)
         if not accepted:
             return
         before = self.sightings.get(row, [])
+        if len(before) > 1 and before[-2][1] == login == before[-1][1] and ts >= before[-2][0]:
+            before[-1] = max(before[-1], (ts, login))  # as for nearly every logged-in view
+            return
         every = sorted({*before, (ts, login)})
         # Of a run of sightings with one login, only the first and the last say anything.
         inner = [
@@ -115,17 +130,15 @@ class People:
             self._send(row, login, Act.DETACH, ts)
 
     def attach(self, row: int, ts: int, device: bytes, accepted: bool, suppressed: bool) -> None:
-        stand_in = (
-            hashed(self._readers.layout, device) if row in self.devices or suppressed else b""
-        )
+        stand_in = hashed(self.readers.layout, device) if row in self.devices or suppressed else b""
         if suppressed:
             others = [one for one in self.kin.get(row, []) if one[1] != stand_in]
-            self.kin[row], self._readers.changed[row] = (
+            self.kin[row], self.readers.changed[row] = (
                 [*others, (0, stand_in)][-MAX_DEVICES:],
                 True,
             )
         if not accepted:
-            floor = int(self._readers.standing["floor"][row])
+            floor = int(self.readers.standing["floor"][row])
             self._send(
                 row, device, Act.RELEASE, floor, Reason.SUPPRESSED if suppressed else Reason.LATE
             )
@@ -138,13 +151,13 @@ class People:
     def detach(self, row: int, device: bytes) -> None:
         for at, (ts, other) in enumerate(devices := self.devices.get(row, [])):
             if other == device:
-                devices[at] = ts, hashed(self._readers.layout, device)
-                self._readers.changed[row] = True
+                devices[at] = ts, hashed(self.readers.layout, device)
+                self.readers.changed[row] = True
                 self._send(row, device, Act.RELEASE, 0)
 
     def release(self, row: int, ts: int, login: bytes, reason: Reason) -> bool:
         """Returns whether the device has lost the login that it followed, and so ends with it."""
-        self._readers.changed[row] = True
+        self.readers.changed[row] = True
         if (before := self.sightings.get(row)) is None:
             return False
         dated = reason in (Reason.DATED, Reason.LATE)
@@ -153,7 +166,7 @@ class People:
         if before[-1] in gone:
             self.unlink(row)
             if reason == Reason.SUPPRESSED:
-                self.kin[row] = [(0, hashed(self._readers.layout, login))]
+                self.kin[row] = [(0, hashed(self.readers.layout, login))]
             return True
         self.sightings[row] = after = [one for one in before if one not in gone]
         last_ts, current = after[-1]
@@ -167,7 +180,7 @@ class People:
 
     def _void_views_before(self, row: int, ts: int) -> None:
         """Their login is no longer known, and a replay must not give them to another."""
-        floors = self._readers.standing["floor"]
+        floors = self.readers.standing["floor"]
         floors[row] = max(floors[row], ts)
 
     def unlink(self, row: int) -> None:
@@ -188,7 +201,7 @@ class People:
         others += [device for _, device in self.devices.get(row, []) if not is_hashed(device)]
         self.release_all(row, ts, Reason.SUPPRESSED if act == Act.SUPPRESS else Reason.ERASED)
         if act == Act.SUPPRESS and others:
-            self.kin[row] = [(0, hashed(self._readers.layout, other)) for other in others]
+            self.kin[row] = [(0, hashed(self.readers.layout, other)) for other in others]
 
     def refuse(self, row: int, ts: int) -> None:
         """Consent was refused at this time, which voids the sightings up to then."""
@@ -201,3 +214,12 @@ class People:
     def release_all(self, row: int, ts: int, reason: Reason) -> None:
         for _, device in self.devices.pop(row, []):
             self._send(row, device, Act.RELEASE, ts, reason)
+
+
+def repeated_sightings(rows: Array, events: Events, admissions: Array) -> Array:
+    """Those that lie, in time, between two others of the same device and login."""
+    repeated, places = np.zeros(len(rows), bool), np.flatnonzero(events.topics == Act.SIGHT)
+    places = places[np.lexsort((events.ts[places], rows[places]))]
+    pairs = mixed(fingerprints(events.others[places]), rows[places] * 4 + admissions[places])
+    repeated[places[1:-1]] = (pairs[1:-1] == pairs[:-2]) & (pairs[1:-1] == pairs[2:])
+    return repeated

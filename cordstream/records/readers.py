@@ -4,16 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.profiles.marks import mixed
-from cordstream.profiles.users import fingerprints
-from cordstream.records import tails
+from cordstream.records import results, tails
 from cordstream.records.histories import Histories
 from cordstream.records.leveller import Leveller
-from cordstream.records.people import People, Reason
+from cordstream.records.people import People, Reason, repeated_sightings
 from cordstream.records.precedence import (
     STANDING,
     VIEW,
@@ -21,18 +18,13 @@ from cordstream.records.precedence import (
     count_outcomes,
     judge,
     raise_floors,
-    set_standings,
 )
 from cordstream.records.record import (
-    ALIAS,
     IS_LOGIN,
     LOGIN,
     REFUSED_ALONE,
-    expire,
-    is_absent,
     is_kind,
     is_profile,
-    is_removal,
 )
 from cordstream.records.topic_history import TopicHistory
 from cordstream.records.users import Layout, Users
@@ -48,8 +40,7 @@ class Readers:
     """Add events and ready-made records in their order, and then take the changed `users`.
 
     Only readers whose home is `owned` are changed. The others' events collect in `forwarded`.
-    Those who were last heard from before `expired_s`, in seconds, have expired. With
-    `hides_strangers`, the erasure of an id that is not stored does not publish that id.
+    Those who were last heard from before `expired_s`, in seconds, have expired.
     """
 
     def __init__(
@@ -61,10 +52,9 @@ class Readers:
         fetch: Fetch | None = None,
         owned: Array | None = None,
         expired_s: float = -np.inf,
-        hides_strangers: bool = False,
     ) -> None:
-        self._layout, self._leveller, self._now_ms = layout, leveller, now_ms
-        self._owned, self._expired_s, self._hides_strangers = owned, expired_s, hides_strangers
+        self._layout, self._now_ms = layout, now_ms
+        self._owned, self._expired_s = owned, expired_s
         self._set = WorkingSet(layout, fetch)
         self._people = People(self._set)
         self.histories = Histories(self._set, topics, leveller, now_ms)
@@ -185,7 +175,7 @@ class Readers:
         links = (
             (acts <= Act.SIGHT)
             & (acts >= Act.DETACH)
-            & ~_repeated_sightings(rows, events, admissions)
+            & ~repeated_sightings(rows, events, admissions)
         )
         chosen = links.copy()
         chosen[erases] = people.linked(rows[erases]) | np.isin(rows[erases], rows[links])
@@ -206,9 +196,9 @@ class Readers:
                 people.detach(row, other)
             else:
                 people.erase(row, Act(act), ts if act == Act.ALLOW else int(floors[row]))
-        self._set.clear(erased := np.unique(rows[erases]))
-        if not self._hides_strangers:
-            self._named.append(erased)
+        self._set.clear(np.unique(rows[erases]))
+        # An aborted transaction may have published one who is erased in the batch that brings them.
+        self._named.append(rows[_come_before(rows, erases) & (acts >= 0)])
         sighted = np.unique(rows[chosen & (acts == Act.SIGHT)])
         merged = [
             row
@@ -230,17 +220,9 @@ class Readers:
         return self.histories.add(rows, views)
 
     def _route(self, rows: Array, views: Events) -> None:
-        devices, which = np.unique(rows, return_inverse=True)
-        every = [self._people.sightings[row] for row in devices.tolist()]
-        logins = [sightings[0][1] for sightings in every]
-        shared = np.array([len({login for _, login in one}) > 1 for one in every], bool)
-        for at in np.flatnonzero(shared[which]).tolist():
-            which[at] = len(logins)
-            logins.append(self._people.login_at(int(rows[at]), int(views.ts[at])))
         if len(rows):
-            self._routed.append(
-                replace(views, users=Texts.of(logins)[which], logins=np.ones(len(rows), bool))
-            )
+            logins = self._people.logins_at(rows, views.ts)
+            self._routed.append(replace(views, users=logins, logins=np.ones(len(rows), bool)))
 
     def _refuse(self, rows: Array, ts: Array) -> None:
         """What is dated after a reader's last refusal stays."""
@@ -249,9 +231,8 @@ class Readers:
         held, order = self._set, np.lexsort((ts, rows))
         lasts = order[np.diff(rows[order], append=-1) != 0]
         rows, ts = rows[lasts], ts[lasts]
-        new = (ts >= held.standing["floor"][rows] - held.standing["lead"][rows]) & ~is_kind(
-            held.standing[rows], SUPPRESS
-        )
+        standing = held.standing[rows]
+        new = (ts >= standing["floor"] - standing["lead"]) & ~is_kind(standing, SUPPRESS)
         rows, ts = rows[new], ts[new]
         linked, flags = self._people.linked(rows), held.records["flags"]
         flags[rows[~linked & (flags[rows] == 0)]] = REFUSED_ALONE
@@ -276,65 +257,19 @@ class Readers:
 
     def users(self, stream_ms: int) -> Users:
         """The records that have changed, with archives that are new or gone. Call it last."""
-        held = self._set
-        rows = np.flatnonzero(held.changed)
-        present = rows[is_profile(held.standing[rows])]
-        heard_ms = np.where(
-            held.has_profile[present], held.latest[present], held.standing["ts"][present]
-        )
-        heard_s = -(-np.minimum(heard_ms, self._now_ms) // 1000)
-        received = held.records["received"]
-        received[present] = np.maximum(received[present], heard_s)
-        self._forget(
-            np.array(
-                [
-                    r
-                    for r in present[received[present] <= self._expired_s].tolist()
-                    if r not in self._people.sightings
-                ],
-                int,
-            )
-        )
+        held, received = self._set, self._set.records["received"]
+        rows = np.flatnonzero(held.changed & is_profile(held.standing))
+        heard_ms = np.where(held.has_profile[rows], held.latest[rows], held.standing["ts"][rows])
+        received[rows] = np.maximum(received[rows], -(-np.minimum(heard_ms, self._now_ms) // 1000))
+        old = rows[received[rows] <= self._expired_s].tolist()
+        self._forget(np.array([row for row in old if row not in self._people.sightings], int))
         self._deliver()
-        rows = np.flatnonzero(held.changed)
-        stored = held.records[rows]
-        records, links = self.records(rows, stream_ms), self._links(rows)
-        was_known = ~is_removal(stored) | np.isin(rows, np.concatenate([rows[:0], *self._named]))
-        wanted = was_known | ~is_absent(records)
-        users = held.with_views(rows[wanted], records[wanted], links[wanted])
-        unpublished = np.zeros(len(users), bool)
-        unpublished[: wanted.sum()] = (is_removal(records) & ~was_known)[wanted]
-        return Users.concatenate([held.dropped_archives(), users.without_ids(unpublished)]).latest()
+        named = np.concatenate([rows[:0], *self._named])
+        return results.changed_users(self._people, self.histories, named, stream_ms)
 
     def profiles(self, stream_ms: int, most: int) -> Iterator[Users]:
-        """Everyone who has a profile, so many at a time, with no tails."""
-        everyone = np.flatnonzero(self._set.has_profile)
-        for rows in (everyone[start : start + most] for start in range(0, len(everyone), most)):
-            records, ids = self.records(rows, stream_ms), self._set.ids(rows)
-            records["id_size"] = ids.sizes
-            yield Users(records, ids)
-
-    def records(self, rows: Array, stream_ms: int) -> Array:
-        held, people = self._set, self._people
-        records = held.records.take(rows)
-        set_standings(records, slice(None), held.standing.take(rows))
-        empty = np.flatnonzero(is_profile(records) & ~held.has_profile[rows])
-        expire(records, empty)
-        for at, row in zip(empty.tolist(), rows[empty].tolist(), strict=True):
-            if row in people.sightings or people.devices.get(row):
-                records["kind"][at] = ALIAS if row in people.sightings else LOGIN
-        self.histories.write_counters(rows, records)
-        self._leveller.level(records, stream_ms)
-        return records
-
-    def _links(self, rows: Array) -> Texts:
-        linked = np.flatnonzero(self._people.linked(rows))
-        encoded = [
-            msgspec.msgpack.encode(self._people.links(row) or []) for row in rows[linked].tolist()
-        ]
-        which = np.zeros(len(rows), np.int64)
-        which[linked] = np.arange(1, len(linked) + 1)
-        return Texts.of([b"", *encoded])[which]
+        """Everyone who has a profile, so many at a time."""
+        return results.profiles(self._people, self.histories, stream_ms, most)
 
 
 def _come_before(rows: Array, erases: Array) -> Array:
@@ -345,12 +280,3 @@ def _come_before(rows: Array, erases: Array) -> Array:
     lasts = np.full(len(readers), -1)
     np.maximum.at(lasts, which[erases], np.flatnonzero(erases))
     return np.asarray(np.arange(len(rows)) < lasts[which])
-
-
-def _repeated_sightings(rows: Array, events: Events, admissions: Array) -> Array:
-    """Those that lie, in time, between two others of the same device and login."""
-    repeated, places = np.zeros(len(rows), bool), np.flatnonzero(events.topics == Act.SIGHT)
-    places = places[np.lexsort((events.ts[places], rows[places]))]
-    pairs = mixed(fingerprints(events.others[places]), rows[places] * 4 + admissions[places])
-    repeated[places[1:-1]] = (pairs[1:-1] == pairs[:-2]) & (pairs[1:-1] == pairs[2:])
-    return repeated

@@ -84,6 +84,19 @@ def _has(seen: Array, owner: Any, mark: Any) -> bool:
     return bool(seen[slot_of(seen, _key(owner, mark)), 0])
 
 
+@inline
+def _next_numbered(seen: Array, owner: Any, hashed: Any) -> Any:
+    """With the first number that the stream has not used. It is found by doubling and halving."""
+    used, free = -1, 0
+    while _has(seen, owner, mix(hashed, np.uint64(free)) & HASH_BITS | IN_STREAM):
+        used, free = free, 2 * free + 1
+    while free - used > 1:
+        middle = (used + free) // 2
+        taken = _has(seen, owner, mix(hashed, np.uint64(middle)) & HASH_BITS | IN_STREAM)
+        used, free = (middle, free) if taken else (used, middle)
+    return mix(hashed, np.uint64(free)) & HASH_BITS
+
+
 @kernel
 def _sift(
     seen: Array, owners: Array, marks: Array, weights: Array, has_format_1: bool, new: Array
@@ -93,10 +106,7 @@ def _sift(
         expect(seen, _key(owners[soon], marks[soon]))
         owner, hashed, origin = owners[i], marks[i] & HASH_BITS, marks[i] & ~HASH_BITS
         if origin == UNNUMBERED:
-            number = np.uint64(0)
-            while _has(seen, owner, mix(hashed, number) & HASH_BITS | IN_STREAM):
-                number += np.uint64(1)
-            hashed, origin = mix(hashed, number) & HASH_BITS, IN_STREAM
+            hashed, origin = _next_numbered(seen, owner, hashed), IN_STREAM
         origin = BY_ID if origin == UNDATED else origin
         marks[i] = hashed | origin
         if not marks[i]:

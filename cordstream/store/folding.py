@@ -39,6 +39,7 @@ class Fold:
         self._store, self.shard, self._summary = store, shard, summary
         self._last_seq, journalled = store.journal_range()[1], store.journalled(shard)
         self.journal_bytes = journalled.records.nbytes
+        self.tail_bytes = int(journalled.records["tail_size"].sum())
         self._changes, self._starts = (
             by_address(store, journalled.latest()),
             page_starts(store, shard),

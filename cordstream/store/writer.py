@@ -38,7 +38,7 @@ from cordstream.store.reader import Reader
 from cordstream.store.serving import Serving
 from cordstream.store.wal import wal_turn
 
-MAX_JOURNAL_BYTES = 48 * 2**20  # of records, beside their ids
+MAX_JOURNAL_BYTES = 48 * 2**20  # of records and tails, beside their ids
 _JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
 _SCRUB_MEMORY_BYTES = 16 * 2**20
@@ -74,6 +74,7 @@ class Writer(Reader):
         self.summary = Summary(self.schema, self._settings, saved)
         self.removals = 0  # folded since this writer opened
         self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize  # of records
+        self._tail_bytes = 0  # of what this writer has journalled, and not yet folded
         self._fold: Fold | None = None  # one that is under way
 
     def _follow_serving(self, text: str) -> None:
@@ -120,6 +121,7 @@ class Writer(Reader):
             insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
         self.journal_bytes += users.records.nbytes
+        self._tail_bytes += int(users.records["tail_size"].sum())
 
     def by_shard(self, users: Users, most: int) -> list[tuple[int, memoryview, memoryview]]:
         """The users packed, in order, in parts that each lie in one shard."""
@@ -145,6 +147,7 @@ class Writer(Reader):
                 self._fold = None if fold.done else fold
                 if fold.done:
                     self.journal_bytes -= fold.journal_bytes
+                    self._tail_bytes = max(self._tail_bytes - fold.tail_bytes, 0)
                     self.removals += fold.removals
                 if (budget := budget - piece.page_bytes) <= 0 and fold.divisible:
                     break
@@ -186,6 +189,7 @@ class Writer(Reader):
     def forget_summary(self) -> None:
         """For when no page and no journal row is left."""
         self.summary, self._fold, self.journal_bytes = Summary(self.schema, self._settings), None, 0
+        self._tail_bytes = 0
         self.forget_censuses([*self.counts])
         self.database.execute("DELETE FROM blobs WHERE name GLOB 'peer/*'")
         self.save_summary()
@@ -198,7 +202,7 @@ class Writer(Reader):
         with the users keeps that work per change the same at any size.
         """
         most = max(MAX_JOURNAL_BYTES, _JOURNAL_SHARE * self.users * self.layout.dtype.itemsize)
-        return self.journal_bytes / most
+        return self.journal_bytes and (self.journal_bytes + self._tail_bytes) / most
 
     def fold_overflow(self) -> None:
         while self.journal_fill > 1:
@@ -215,7 +219,7 @@ class Writer(Reader):
                 self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
                 self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
             self.serving.stop_serving(homes)
-            self.removals, self._fold = self.removals + 1, None
+            self.removals, self._fold, self._tail_bytes = self.removals + 1, None, 0
             self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
             if any(self.counts[home].total for home in homes & self.counts.keys()):
                 self.renew_summary()

@@ -26,6 +26,6 @@ def test_events_over_http_need_no_events_topic_and_both_ids_are_published(daemon
     assert_guarantee(topics, replica.client, devices + logins)
     assert replica.client.status()["users"] == 80
     replica.client.erase("d0"), replica.client.suppress("l1")
-    send({"anonymous_id": "d2", "gpc": True}, {"user": "refuser", "consent": False, "ts": 1e12})
+    send({"anonymous_id": "d2", "gpc": True}, {"user": "refuser", "consent": False})
     assert_guarantee(topics, replica.client, devices[3:] + logins[3:])
     assert b"refuser" not in {message.key() for message in topics.read(topics.memberships)}
