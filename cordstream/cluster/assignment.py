@@ -167,7 +167,6 @@ class Assignment:
                 self._start(self._join_round(round))
             if name.startswith("command/") and self.leads:
                 self._start(self._reply(name.removeprefix("command/"), execute))
-        self._census.share_clock_if_due()
         if not self._alone:
             self._census.share_if_due()
         if self.leads:

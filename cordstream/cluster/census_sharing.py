@@ -1,9 +1,8 @@
-"""Telling the other workers this one's census and clock, so each knows the whole audience's."""
+"""Telling the other workers this one's census, so each knows the whole audience's."""
 
 from cordstream.cluster.connection import Connection
 from cordstream.cluster.publisher import Publisher
 from cordstream.node.pipeline import Pipeline
-from cordstream.records.stream_clock import Newest
 from cordstream.store import codec
 
 _EVERY_S, _BYTES_PER_S = 1, 20_000  # a wide schema's census is large, and is sent less often
@@ -16,15 +15,7 @@ class CensusSharing:
         self._store, self._clock = pipeline.store, pipeline.clock
         self._connection, self._publisher, self._homes = connection, publisher, homes
         self._shared: dict[int, bytes] = {}  # each home's census, as last sent
-        self._share_at = self._tick_at = self._clock.steady()
-        self._newest: Newest = []
-
-    def share_clock_if_due(self) -> None:
-        """So that all the workers, and one with an empty disk, fade interests to the same time."""
-        newest = self._store.progress.newest_views
-        if self._homes and newest != self._newest and self._clock.steady() >= self._tick_at:
-            self._newest, self._tick_at = newest, self._clock.steady() + _EVERY_S
-            self._connection.post(self._connection.control.put(f"clock/{self._homes[0]}", newest))
+        self._share_at = self._clock.steady()
 
     def share_if_due(self) -> None:
         if self._clock.steady() < self._share_at:

@@ -18,6 +18,7 @@ from cordstream.cluster.group import GroupMember
 from cordstream.model.catalogue import KEPT_MODELS, Decision
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline, Step
+from cordstream.records import stream_clock
 from cordstream.records.record import is_profile
 from cordstream.records.tails import published_ids
 from cordstream.records.users import Users
@@ -42,6 +43,7 @@ class Publisher:
         self._names, self.read_ms = member.connection.names, read_ms
         self._log_ends: Offsets = {}
         self._bookmarked: object = None
+        self._fade_times: list[int] = []  # of the newest views, as the others last heard them
 
     def note_log_ends(self, homes: Iterable[int]) -> None:
         """Let a restart skip what this worker wrote itself.
@@ -64,9 +66,8 @@ class Publisher:
                 Events.concatenate(step.forwarded), layout.schema
             )
         named = published_ids(layout, step.users) if step.users and self._store.model else None
-        self.transact(
-            chain(messages, self._memberships(named) if named else ()), logged, step.offsets
-        )
+        everything = chain(messages, self._memberships(named) if named else ())
+        self.transact(everything, logged, step.offsets, step.newest_views)
         self._pipeline.metrics.published.inc(len(named or ()))
 
     def transact(
@@ -74,6 +75,7 @@ class Publisher:
         messages: Iterable[Outgoing],
         logged: list[tuple[int, LogBatch]],
         offsets: Offsets | None = None,
+        newest_views: stream_clock.Newest | None = None,
     ) -> None:
         logs, offsets = self._store.progress.logs, offsets or self.offsets
         seqs = {home: logs[home].seq for home, _ in logged}
@@ -82,22 +84,35 @@ class Publisher:
         )
         texts = {topic: msgspec.json.encode(note).decode() for topic, note in notes.items()}
         written = [*seqs] or [*logs][: (offsets, notes) != self._bookmarked]
+        clock, fade_times = self._clock(newest_views or [])
         with self._pipeline.pace.timing():
             self._producer.begin(offsets, texts, self._token)
             for home, batch in logged:
                 seqs[home] += 1
                 key, value = b"%d" % seqs[home], msgspec.msgpack.encode(batch)
                 self._producer.send(Outgoing(self._names.changelog, [key], [value], home))
-            for outgoing in chain(messages, self._bookmarks(offsets, notes, written)):
+            for outgoing in chain(messages, clock, self._bookmarks(offsets, notes, written)):
                 self._producer.send(outgoing)
             self._producer.finish()
-        self._bookmarked = offsets, notes
+        self._bookmarked, self._fade_times = (offsets, notes), fade_times
         self.offsets, now_ms = offsets, self._pipeline.clock.now_ms()
         for (_, home), end in self._log_ends.items():
             logs[home].read_from(end)
         for home, batch in logged:
             log = logs[home]
             log.append(log.seq + 1, batch.kind, batch.count, batch.removes, now_ms)
+
+    def _clock(self, unsaved: stream_clock.Newest) -> tuple[list[Outgoing], list[int]]:
+        """The newest views go with the step that counts them, if they may move the fading on.
+
+        So all the workers, and one with an empty disk, fade interests to the same time.
+        """
+        progress = self._store.progress
+        newest = stream_clock.merged(progress.newest_views, unsaved)
+        fade_times = [self._pipeline.leveller.fade_time(ts) for ts, _ in newest]
+        if fade_times == self._fade_times or not progress.logs:
+            return [], self._fade_times
+        return [self._connection.control.put(f"clock/{min(progress.logs)}", newest)], fade_times
 
     def _bookmarks(
         self, offsets: Offsets, notes: dict[str, Note], homes: Iterable[int]
