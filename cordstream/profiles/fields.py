@@ -131,8 +131,10 @@ def first_filled(columns: Sequence[Column]) -> Column:
 def _among(columns: Sequence[str], is_open: bool) -> dict[str, Field | None]:
     usual: dict[str, Field | None] = {role: column_for(role, columns) for role in (*PLAIN, "agent")}
     user, device = column_for("user", columns), column_for("device", columns)
+    if device and user == device:  # there is no column of logins
+        user = "user"
     if is_open and (user or device):
-        user, device = "user" if user == device else user, device or "anonymous_id"
+        device = device or "anonymous_id"
         usual |= {role: usual[role] or PLAIN[role] for role in ("time", "id")}
     if device and user and device != user:  # as the presets do
         usual["user"] = (user, device)

@@ -1,18 +1,34 @@
-"""Each event's consent, from our own fields and from those of its preset."""
+"""Each row's consent, from our own fields and from those of its preset."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 import msgspec
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.profiles.columns import Chunk, mapped
+from cordstream.profiles.columns import Chunk, distinct, mapped
 from cordstream.profiles.consent import GIVEN, NO_SIGNAL, REFUSED, text_signal
 from cordstream.profiles.fields import Fields
 from cordstream.profiles.words import fold
 
 _EMPTY = ("null", "\\n")  # as warehouses spell a missing value
+_SIGNAL = re.compile(r"true|false|[01]|[bc][\w-]{35}.*")  # the last is how a TCF string begins
+
+
+def signal_columns(sample: Chunk, names: Iterable[str]) -> Fields:
+    """A table's columns `consent` and `gpc`, unless they are questions with answers in words."""
+    roles = {
+        fold(name): (name,)
+        for name in names
+        if fold(name) in ("consent", "gpc")
+        if not (
+            cells := {*map(fold, distinct(sample.columns[name])[0].to_pylist())} - {"", *_EMPTY}
+        )
+        or any(map(_SIGNAL.fullmatch, cells))
+    }
+    return Fields({**roles}, None)
 
 
 def read_signals(fields: Fields, chunk: Chunk, categories: Collection[str]) -> Array:

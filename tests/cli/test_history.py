@@ -71,3 +71,15 @@ def test_one_call_takes_a_frame_or_a_file_to_profiles(tmp_path, form):
         "t2": "no",
     }
     assert len(set(Cord(3).fit_predict(profiles))) == 3
+
+
+@pytest.mark.parametrize("with_config", [False, True])
+def test_a_table_with_only_anonymous_ids_merges_at_a_later_login(tmp_path, with_config):
+    rows = (f"d{n % 60},t{n % 3},{START + n}\n" for n in range(600))
+    (tmp_path / "a.csv").write_text("anonymous_id,topic,ts\n" + "".join(rows))
+    (tmp_path / "b.csv").write_text(f"user,anonymous_id,topic,ts\nanna,d2,t0,{START + 999}\n")
+    if with_config:
+        (tmp_path / "cordstream.toml").write_text(cordstream("init", "a.csv", cwd=tmp_path).stdout)
+    cordstream("fit", "a.csv", cwd=tmp_path), cordstream("fit", "b.csv", cwd=tmp_path)
+    found = json.loads(cordstream("lookup", "anna", "--explain", "--json", cwd=tmp_path).stdout)
+    assert found["explain"]["profile"]["t2"] == "absolute"

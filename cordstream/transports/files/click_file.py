@@ -47,7 +47,8 @@ class ClickFile:
         table, roles = self.table, self.fields.roles
         if table.known.find(name) is None:
             named = [role for role in roles if name in self.fields.names(role)]
-            if not any(getattr(self.settings, role, None) for role in named):
+            no_logins = name == "user" and len(roles["user"]) > 1
+            if no_logins or not any(getattr(self.settings, role, None) for role in named):
                 return name if table.is_open else None
             if table.is_open and not any(len(roles[role]) == 1 for role in named):
                 return name

@@ -1,6 +1,7 @@
 """Opening a table, and telling what its rows are."""
 
 from cordstream.profiles.settings import FileFormat
+from cordstream.profiles.signals import signal_columns
 from cordstream.profiles.words import column_for, fold
 from cordstream.transports.files.clicks import ClickSource
 from cordstream.transports.files.long import LongSource, long_columns
@@ -33,17 +34,15 @@ def _layout(request: Request, table: Table) -> str:
     url, time = column_for("url", table.names), column_for("time", table.names)
     if 2 * present > len(topics) or not user or not (topic or url):
         return "wide"
+    names = {*table.names} - {*signal_columns(table.sample, table.names).names()}
     # Clicks repeat a user's topic, and a long table does not.
     if topic and level and not url and (table.is_key(user, topic) or _is_level(level, time)):
-        long = len(table.names) == 3 and column_for("level", [level])
+        long = len(names) == 3 and column_for("level", [level])
         return "long" if long or not table.is_key(user) else "wide"
     # A survey may have a column named "category", but it has one row for each user.
-    named = len({user, topic, url, time, column_for("id", table.names)} - {None})
-    return (
-        "events"
-        if named == len(table.names) or (url and time) or not table.is_key(user)
-        else "wide"
-    )
+    ids = {column_for(role, table.names) for role in ("id", "device")}
+    all_have_roles = names <= {user, topic, url, time, *ids}
+    return "events" if all_have_roles or (url and time) or not table.is_key(user) else "wide"
 
 
 def _is_level(name: str, time: str | None) -> bool:

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from cordstream.compiled import Array
 from cordstream.profiles.cells import UNREADABLE, CellReader
 from cordstream.profiles.columns import Chunk, Column, as_text, distinct
+from cordstream.profiles.consent import NO_SIGNAL, REFUSED
 from cordstream.profiles.inference import MOST_CELLS, are_scores
+from cordstream.profiles.signals import read_signals, signal_columns
 from cordstream.profiles.words import Names, fold, is_unknown, listed, number
-from cordstream.schema.batch import Rejection
+from cordstream.schema.batch import ERASE, REFUSE, ProfileBatch, Rejection
 from cordstream.schema.topics import Topic
 from cordstream.transports.files.source import Request, Source
 from cordstream.transports.files.table import Table
@@ -22,11 +25,30 @@ class LevelSource(Source):
         super().__init__(request)
         self._table, self._settings = table, request.config.input
         self.notes += table.notes
+        topics = Names(request.schema.names if request.schema else [])
+        spare = [name for name in table.names if topics.find(name) is None and name != request.keep]
+        self._consent = signal_columns(table.sample, spare)
+        self.reads_consent = "consent" in self._consent
+        if self._consent.roles:
+            self.notes.append(f"users who refuse in {listed(self._consent.names())} are erased")
+
+    def _signals(self, chunk: Chunk) -> Array:
+        return read_signals(self._consent, chunk, ())
+
+    def _heed(self, batch: ProfileBatch, signals: Array, dated: bool = False) -> Array:
+        """Turn refusals into erasures, and tell which rows count, as it goes for messages."""
+        batch.kinds[signals == REFUSED] = REFUSE if dated else ERASE
+        batch.levels[signals == REFUSED] = 0
+        return np.asarray((signals != NO_SIGNAL) | (not self._request.config.consent.required))
 
     def _chunks(self, names: Iterable[str | None]) -> Iterator[Chunk]:
         """The table's chunks, less a closing row of totals."""
         first = self._table.names[0]
-        wanted = [name for name in dict.fromkeys([first, *names]) if name is not None]
+        wanted = [
+            name
+            for name in dict.fromkeys([first, *names, *self._consent.names()])
+            if name is not None
+        ]
         for chunk in self._table.chunks(wanted):
             if len(chunk) and fold(_cell(chunk.columns[first], len(chunk) - 1)) in _TOTALS:
                 chunk.rejections.append(Rejection(int(chunk.places[-1]), "a row of totals"))

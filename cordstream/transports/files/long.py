@@ -9,6 +9,7 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.profiles.cells import UNREADABLE
 from cordstream.profiles.columns import Column, Sieve, distinct, mapped, trimmed
+from cordstream.profiles.consent import REFUSED
 from cordstream.profiles.inference import guess_columns
 from cordstream.profiles.users import UserIndex, grown
 from cordstream.profiles.words import Names, column_for, fold, listed
@@ -66,14 +67,16 @@ class LongSource(LevelSource):
     def _read(self) -> Iterator[ProfileBatch]:
         index, stored = UserIndex(), np.zeros((0, len(self.schema)), np.uint8)
         absent = np.uint8(UNKNOWN if self._settings.absent == "unknown" else 0)
-        seen = set()
+        seen, signals = set(), np.zeros(0, np.uint8)
         for chunk in self._chunks(self._names):
             sieve = Sieve(chunk)
             ids, labels, cells = (chunk.columns[name] for name in self._names)
             users = sieve.ids(ids)
             sieve.reject(mapped(labels, lambda label: not label.strip(), bool), "no topic")
             topics = mapped(labels, self._topic, np.int32)
+            own = self._signals(chunk)
             wanted = sieve.good & (topics >= 0)
+            named = wanted | sieve.good & (own == REFUSED)
             ranks = np.zeros(len(chunk), np.uint8)
             for topic, rows in _grouped(np.flatnonzero(wanted), topics[wanted]):
                 seen.add(topic)
@@ -81,8 +84,10 @@ class LongSource(LevelSource):
             sieve.reject(ranks == UNREADABLE, partial(self._fault, topics, cells))
             self._count(int(sieve.good.sum()), sieve.rejections)
             ranks[ranks == UNREADABLE] = UNKNOWN
-            rows = index.rows(users[wanted])
-            stored = grown(stored, len(index))
+            rows = index.rows(users[named])
+            stored, signals = grown(stored, len(index)), grown(signals, len(index))
+            np.maximum.at(signals, rows, own[named])
+            rows = rows[wanted[named]]
             stored[rows, topics[wanted]] = ranks[wanted] ^ absent  # so that zero means absent
         if unseen := [name for at, name in enumerate(self.schema.names) if at not in seen]:
             self.notes.append(f"no row has the topic {listed(unseen)}")
@@ -91,7 +96,8 @@ class LongSource(LevelSource):
         everyone, size = index.ids(), batch_rows(len(self.schema))
         for start in range(0, len(index), size):
             part = slice(start, min(start + size, len(index)))
-            yield ProfileBatch.of(everyone[part], stored[part] ^ absent, self._request.now_ms)
+            batch = ProfileBatch.of(everyone[part], stored[part] ^ absent, self._request.now_ms)
+            yield batch[self._heed(batch, signals[part])]
 
     def _fault(self, topics: Array, cells: Column, row: int) -> str:
         return cell_fault(self._readers[topics[row]], cells, row)

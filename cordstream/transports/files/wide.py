@@ -10,6 +10,7 @@ from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
 from cordstream.profiles.cells import UNREADABLE
 from cordstream.profiles.columns import Chunk, Sieve, trimmed
+from cordstream.profiles.consent import REFUSED
 from cordstream.profiles.inference import MOST_CELLS, guess_columns
 from cordstream.profiles.times import MISSING, read_times
 from cordstream.profiles.users import numbered
@@ -35,7 +36,8 @@ class WideSource(LevelSource):
         self._keep = request.keep and table.column(request.keep, "the labels")
         topics = request.schema.names if request.schema else []
         self._columns = [table.column(name, "that topic") for name in topics]
-        spare = [name for name in table.names if name not in {*self._columns, self._keep}]
+        taken = {*self._columns, self._keep, *self._consent.names()}
+        spare = [name for name in table.names if name not in taken]
         self._id = self._id_column(spare)
         self._ts = next((name for name in spare if fold(name) == "ts"), None)
         spare = [name for name in spare if name not in (self._id, self._ts)]
@@ -116,22 +118,24 @@ class WideSource(LevelSource):
     def _read(self) -> Iterator[ProfileBatch]:
         now = self._request.now_ms
         for chunk in self._coded_chunks():
-            sieve = Sieve(chunk)
+            sieve, signals = Sieve(chunk), self._signals(chunk)
             ids = sieve.ids(chunk.columns[self._id]) if self._id else numbered(self._numbers(chunk))
             levels = np.empty((len(self.schema), len(chunk)), np.uint8)
             for ranks, reader, name in zip(levels, self._readers, self._columns, strict=True):
                 ranks[:] = reader.ranks(chunk.columns[name])
-                sieve.reject(ranks == UNREADABLE, partial(cell_fault, reader, chunk.columns[name]))
+                unreadable = (ranks == UNREADABLE) & (signals != REFUSED)
+                sieve.reject(unreadable, partial(cell_fault, reader, chunk.columns[name]))
             ts = None
             if self._ts:
                 ts = read_times(chunk.columns[self._ts], None, now, sieve)
                 ts = np.where(ts == MISSING, now, ts)
             batch = ProfileBatch.of(ids, levels.T, now, ts)
             self._count(int(sieve.good.sum()), sieve.rejections)
-            if self._keep and sieve.good.any():
-                labels = trimmed(chunk.columns[self._keep]).filter(sieve.good)
+            good = sieve.good & self._heed(batch, signals, dated=ts is not None)
+            if self._keep and good.any():
+                labels = trimmed(chunk.columns[self._keep]).filter(good)
                 self.kept.append(labels.to_numpy(zero_copy_only=False))
-            yield batch if sieve.good.all() else batch[sieve.good]
+            yield batch if good.all() else batch[good]
 
     def _numbers(self, chunk: Chunk) -> Array:
         """A rejected row keeps its number, so that mending it moves no other."""
