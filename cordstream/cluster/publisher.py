@@ -67,7 +67,7 @@ class Publisher:
             )
         named = published_ids(layout, step.users) if step.users and self._store.model else None
         everything = chain(messages, self._memberships(named) if named else ())
-        self.transact(everything, logged, step.offsets, step.newest_views)
+        self.transact(everything, logged, step.offsets, step.newest)
         self._pipeline.metrics.published.inc(len(named or ()))
 
     def transact(

@@ -85,7 +85,7 @@ def _counted(pipeline: Pipeline, clicks: "ClickSource | None", batches: Iterator
             readers.add_records(pipeline.users_of(batch))
         if clicks and not readers.size:
             raise InputError("; ".join([f"{clicks.name}: holds no profiles", *clicks.notes[-2:]]))
-    store.progress.saw_views(step.newest_views)
+    store.progress.saw_views(step.newest)
     assert step.users is not None
     return step.users
 

@@ -51,7 +51,7 @@ class Step:
     decision: Decision | None = None
     messages: list[Outgoing] = field(default_factory=list)  # for other Kafka topics
     forwarded: list[Events] = field(default_factory=list)  # for the homes of other workers
-    newest_views: Newest = field(default_factory=list)
+    newest: Newest = field(default_factory=list)  # of the views that it counts
     offsets: Offsets = field(default_factory=dict)  # of the input, if this step read any
     outcomes: Counter[str] = field(default_factory=Counter)
 
@@ -85,8 +85,8 @@ class Pipeline:
                 self.store.decide(step.decision)
             if not published and (step.users or step.decision):
                 self.store.progress.changed_without_kafka()
-            if step.newest_views:
-                self.store.progress.saw_views(step.newest_views)
+            if step.newest:
+                self.store.progress.saw_views(step.newest)
             self.store.put_offsets(step.offsets)
 
     def users_of(self, batch: ProfileBatch) -> Users:
@@ -129,8 +129,8 @@ class Pipeline:
             self.expired_s(),
         )
         yield readers
-        step.newest_views = stream_clock.merged(step.newest_views, readers.histories.newest)
-        stream_ms = self.stream_ms(step.newest_views, readers.size)
+        step.newest = stream_clock.merged(step.newest, readers.histories.newest)
+        stream_ms = self.stream_ms(step.newest, readers.size)
         step.add(self.scored(readers.users(stream_ms)))
         step.forwarded += readers.forwarded
         step.outcomes.update(readers.outcomes)

@@ -8,6 +8,7 @@ import sqlite3
 import numpy as np
 
 from cordstream.compiled import Array
+from cordstream.records.record import is_kind
 from cordstream.schema.batch import ERASE, SUPPRESS
 
 _ROW = np.dtype([("key", np.int64), ("check", np.uint32), ("floor", np.int64), ("kind", np.uint8)])
@@ -15,7 +16,7 @@ _ROW = np.dtype([("key", np.int64), ("check", np.uint32), ("floor", np.int64), (
 
 def note_erasures(connection: sqlite3.Connection, records: Array) -> None:
     erased = records.compress(records["floor"] > 0)
-    kinds = np.where(erased["kind"] == SUPPRESS, SUPPRESS, ERASE)
+    kinds = np.where(is_kind(erased, SUPPRESS), SUPPRESS, ERASE)
     columns = erased["key"].astype(np.int64), erased["check"], erased["floor"], kinds
     connection.executemany(
         "INSERT OR REPLACE INTO erasures VALUES (?, ?, ?, ?)",

@@ -50,7 +50,7 @@ def test_files_and_the_stream_add_up_and_overlaps_count_once(daemons, tmp_path, 
 
 def test_files_of_profiles_are_read_as_one_but_not_with_events(tmp_path):
     files = [
-        write(tmp_path / f"{n}", [{"user": u, "levels": {"a": "high"}} for u in "xy"])
+        write(tmp_path / f"{n}", [{"user": u, "levels": {"a": u}} for u in ("low", "high")])
         for n in (1, 2)
     ]
     assert len(cordstream("derive", *files, cwd=tmp_path).stdout.splitlines()) == 4

@@ -66,7 +66,7 @@ def test_every_workers_share_is_recovered_after_a_lost_changelog(daemons, kafka_
     [worker.settled() for worker in workers * 2], [worker.kill() for worker in workers]
     topics.delete(f"{topics.memberships}.changelog")
 
-    workers[0].start("--reattach")
+    share([workers[0].start("--reattach")])
     topics.produce(topics.profiles, *((user, None) for user in erased_since))
     workers[0].settled()
     readers.counts[:16] = 0

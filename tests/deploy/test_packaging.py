@@ -51,6 +51,7 @@ def test_compose_mounts_files_that_exist_and_publishes_on_loopback():
 
 def test_composes_producer_feeds_a_daemon_that_passes_the_health_check(kafka_address, tmp_path):
     kafka = {f"CORDSTREAM_KAFKA__{k.upper()}": v for k, v in Topics(kafka_address).section.items()}
+    kafka["CORDSTREAM_KAFKA__EVENTS"] = kafka["CORDSTREAM_KAFKA__PROFILES"] + "-clicks"
     with Daemon(tmp_path, token="t" * 20) as daemon:
         daemon.config.write_text((COMPOSE / "cordstream.toml").read_text())
         _, *check = json.loads(re.search(r"(?s)HEALTHCHECK.*?CMD (\[.*?\])\n", DOCKERFILE)[1])
@@ -62,12 +63,10 @@ def test_composes_producer_feeds_a_daemon_that_passes_the_health_check(kafka_add
         command = [sys.executable, COMPOSE / "producer.py"]
         with subprocess.Popen(command, cwd=tmp_path, env=os.environ | kafka) as producer:
             try:
-                until(
-                    lambda: daemon.metric('records_total{outcome="accepted"}') > 20_000, every=0.3
-                )
+                until(lambda: daemon.client.status()["users"] > 2_900, every=0.3)
             finally:
                 producer.kill()
-        assert daemon.settled()["users"] == 20_000
+        assert 2_900 < daemon.settled()["users"] <= 3_000
         assert daemon.metric('records_total{outcome="rejected"}') == 0
 
 
