@@ -70,8 +70,9 @@ def test_a_table_of_articles_can_be_replaced_while_running(daemons, tmp_path):
     assert daemon.metric('skipped_total{reason="no_topic"}') == 1
     table.write_text("url,topic\n/x/2,t5\n")
     assert read("c", url="/x/2") == ["t5"]
-    table.write_text("")
-    assert read("d", url="/x/2") == ["t5"]
+    for user, cut_short in (("d", ""), ("e", "url,topic\n")):
+        table.write_text(cut_short)
+        assert read(user, url="/x/2") == ["t5"]
 
 
 def test_a_login_takes_over_its_devices_and_counts_once(local):

@@ -158,6 +158,14 @@ def test_a_user_is_looked_up_and_their_profile_is_tried_with_a_change(page, daem
     expect(region(page, "The tried profile")).to_contain_text("t0 unknown")
 
 
+def test_health_shows_the_pages_that_have_no_topic(open_page, daemon):
+    daemon.client.send_events([{"user": "a", "url": "/moved/<b>"}] * 3)
+    page = open_page(daemon.url)
+    page.get_by_role("link", name="Health").click()
+    rows = region(page, "Events not counted").locator("tbody tr")
+    expect(rows).to_have_text(["with no topic in the schema3", "/moved/<b>3"])
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_every_view_fits_a_phone(open_page, daemon, scheme):
     page = open_page(daemon.url, viewport={"width": 360, "height": 700}, color_scheme=scheme)

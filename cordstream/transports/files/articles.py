@@ -64,6 +64,8 @@ def read_articles(path: str) -> dict[str, str]:
                 topics[article] += (name for one in split_label(label) for name in one.split("|"))
             if len(topics) > MAX_ARTICLES:
                 raise InputError(f"has over {MAX_ARTICLES:,} articles")
-    topics.pop("", None)
+        topics.pop("", None)
+        if not topics:
+            raise InputError("holds no articles")
     labels = {names: msgspec.json.encode(names).decode() for names in map(tuple, topics.values())}
     return {article: labels[tuple(names)] for article, names in topics.items()}

@@ -61,8 +61,8 @@ function skipsCard({ skipped, unmatched }) {
     card(
       "Events not counted",
       null,
-      table(["Reason", "Events"], reasons),
-      pages.length > 0 && table(["Commonest pages with no topic", "About"], pages),
+      table(["Reason", "#Events"], reasons),
+      pages.length > 0 && table(["Commonest pages with no topic", "#Estimate"], pages),
     )
   );
 }
