@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -57,8 +57,9 @@ class Broker:
         listeners: Mapping[str, int] | None = None,
         scram: tuple[str, str] | None = None,
         version: str = NEWEST,
+        java_options: Sequence[str] = (),
     ) -> None:
-        self._jars = fetch_jars(version)
+        self._jars, self._java_options = fetch_jars(version), java_options
         self.folder, self.port, controller = folder, port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
@@ -99,6 +100,7 @@ class Broker:
             "java",
             "-Xmx1g",
             "-XX:+UseSerialGC",
+            *self._java_options,
             *logging,
             "-cp",
             f"{self._jars}/*",
