@@ -5,6 +5,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.support.data import ROOT
 
 KERNEL_TESTS = [
@@ -44,6 +46,7 @@ def test_the_wheel_runs_the_demo_with_no_cache_and_no_checkout(tmp_path):
     assert "Model 1" in done.stdout
 
 
+@pytest.mark.long
 def test_no_kernel_leaves_its_arrays(tmp_path):
     """Bounds checks do nothing on a warm cache, so this runs the kernels' tests on a cold one."""
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -32,7 +32,9 @@ def exported(state):
     return {message["user"]: message for message in map(json.loads, lines)}
 
 
-@pytest.mark.parametrize(("max_entries", "most"), [(None, 1.44), (4096, 1.45)])
+@pytest.mark.parametrize(
+    ("max_entries", "most"), [(None, 1.44), pytest.param(4096, 1.45, marks=pytest.mark.long)]
+)
 def test_fit_msnbc(tmp_path, monkeypatch, max_entries, most):
     monkeypatch.setenv("CORDSTREAM_EVENTS__MAX_VIEWS", "0")  # the plain table of levels
     monkeypatch.setenv("CORDSTREAM_MODEL__WEIGHTING", "equal")

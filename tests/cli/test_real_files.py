@@ -58,7 +58,10 @@ def test_init_then_fit(name, tmp_path, monkeypatch):
     assert (len(segments), users, len(parse_config(config).schema.build())) == (3, *FILES[name])
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.long] * (name in (MSNBC, JOURNEY))) for name in FILES],
+)
 def test_200_refinements_of_unchanged_data_publish_nothing(name, tmp_path, monkeypatch):
     path, config = init(name, tmp_path, monkeypatch)
     fitted = json.loads(run("fit", path, "--json"))["segments"]

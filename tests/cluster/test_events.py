@@ -1,10 +1,13 @@
 """Events through several workers, by files, HTTP and Kafka."""
 
+import pytest
+
 from tests.cluster.test_workers import share
 from tests.support.kafka import Topics, assert_guarantee
 from tools.trials import journey
 
 
+@pytest.mark.long
 def test_a_sample_of_journey_by_every_way_gives_the_references_profiles(kafka_address, tmp_path):
     outcome = journey.run(tmp_path, Topics(kafka_address), households=120, workers=2, kills=1)
     assert min(outcome.values()) > 0

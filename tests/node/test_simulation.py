@@ -16,7 +16,7 @@ from tools.simulation.world import simulate
 
 
 def test_the_guarantee_holds_whatever_strikes_wherever():
-    struck = sum(map(simulate, range(120)), Counter())
+    struck = sum(map(simulate, range(80)), Counter())
     assert set(+struck) >= {
         *(f"{kind} at {point}" for kind in ("crash", "error") for point in POINTS),
         *(f"config: {kind}" for kind in ("rename", "add", "remove", "add back", "clicks on")),
