@@ -22,7 +22,8 @@ def changed_users(people: People, histories: Histories, named: Array, stream_ms:
     held = people.readers
     rows = np.flatnonzero(held.changed)
     records = _records(people, histories, rows, stream_ms)
-    known = ~is_removal(held.records[rows]) | np.isin(rows, named)
+    before = held.records[rows]  # a removal there has an id only if it is of this very step
+    known = ~is_removal(before) | (before["id_size"] > 0) | np.isin(rows, named)
     wanted = known | ~is_absent(records)
     users = held.with_views(rows[wanted], records[wanted], _links(people, rows[wanted]))
     strangers = np.zeros(len(users), bool)  # new archives follow the readers

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from cordstream.commands.definitions import Refine
+from cordstream.node.pipeline import Pipeline, Step
 from cordstream.schema.limits import MAX_DEVICES
 from cordstream.store.checking import problems
+from cordstream.wire.profiles import ProfileDecoder
 from tests.node.test_node import DAY
 from tests.support.consent import GIVEN, REFUSED, SILENT
 from tests.support.nodes import ids_in_files
@@ -201,3 +203,12 @@ def test_expiry_goes_by_the_last_event(local):
     local.wait(2 * DAY), local.wait(60)
     left = {user for users in local.store.records() for user in users.ids.strings()}
     assert left - {""} == {"here", "here-phone"}
+
+
+def test_a_second_erasure_in_one_step_keeps_the_id_to_withdraw(local):
+    local.click({"user": "a", "topic": "t1"})
+    pipeline, step = Pipeline(local.store, local.config, local.clock, local.metrics), Step()
+    for _ in range(2):
+        erasure = ProfileDecoder(local.store.schema).decode([None], local.clock.now_ms(), [b"a"])[0]
+        pipeline.admit(step, pipeline.users_of(erasure))
+    assert step.users.ids.strings() == ["a"]
