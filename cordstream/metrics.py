@@ -129,7 +129,7 @@ class Metrics:
             )
 
 
-_PARTS = ("kafka", "disk", "http")
+_PARTS = ("registry", "kafka", "disk", "http")
 _CODES = ("2xx", "4xx", "5xx")
 
 

@@ -17,7 +17,7 @@ from cordstream.cluster.publisher import Publisher
 from cordstream.cluster.republishing import Republishing
 from cordstream.cluster.rounds import Part, Round
 from cordstream.commands.encoding import decode_command, encode_answer, encode_error
-from cordstream.logs import log
+from cordstream.logs import Throttled, log
 from cordstream.model.catalogue import Catalogue, Decision
 from cordstream.node.jobs import STOPS_THE_NODE, Job, wait
 from cordstream.node.pipeline import Step
@@ -25,11 +25,13 @@ from cordstream.node.role import Execute, Polled, RoleContext
 from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS, ProfileBatch
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.transports.kafka.interface import KafkaError, Offsets, Records
+from cordstream.transports.registry import RegistryError
 
 _BEHIND_RECORDS = 10_000
 _ROUND_S, _FORCED_ROUND_S = 30, 110
 _NOTE_LOG_ENDS_EVERY_S = 2
 _SILENCE_S = 0.1
+_RETRY_REGISTRY_S = 1
 
 
 class Assignment:
@@ -58,6 +60,8 @@ class Assignment:
         self._names = member.connection.names
         self._forwarded_ends: Offsets | None = None  # until they are reached
         self._polled_at: dict[str, float] = {}  # by Kafka topic
+        self._paused_until: float | None = None  # while the schema registry is away
+        self._warn = Throttled("input is paused until the schema registry answers", per_minute=4)
         self._copying = self._ended = self._gathering = False
 
     @property
@@ -94,19 +98,43 @@ class Assignment:
         if self._clock.steady() >= self._note_log_ends_at:
             self._note_log_ends_at = self._clock.steady() + _NOTE_LOG_ENDS_EVERY_S
             self._publisher.note_log_ends(self.homes)
-        if (positions := {**self.positions, **self.member.consumer.positions()}) != self.positions:
-            self._verify_after_silence(polled)
-            step = self._intake.step(polled)
-            step.offsets = positions
-            self.commit(step)
-            self.positions = positions
-            self._polled_at |= dict.fromkeys(polled, self._clock.steady())
+        paused = self._paused_until is not None
+        if not paused:
+            self._take(polled)
+        elif self._clock.steady() >= (self._paused_until or 0):
+            self._paused_until = None
+            self.member.consumer.read_from(self.positions)
         self._read_input_once_due()
         self._attend(changed, execute)
+        if paused:
+            return Polled()
         behind = sum(len(records.keys) for records in polled.values()) >= min(
             _BEHIND_RECORDS, self._pipeline.pace.rows
         )
         return Polled(waited=True, consumed=bool(polled), behind=behind)
+
+    @property
+    def rows(self) -> int:
+        """How many records to poll. A paused worker polls only to stay in its group."""
+        return self._pipeline.pace.rows if self._paused_until is None else 1
+
+    def _take(self, polled: dict[str, Records]) -> None:
+        if (positions := {**self.positions, **self.member.consumer.positions()}) == self.positions:
+            return
+        self._verify_after_silence(polled)
+        began = self._clock.steady()
+        try:
+            step = self._intake.step(polled)
+        except RegistryError as error:  # a slow failure must not take up all of the loop's time
+            now = self._clock.steady()
+            self._paused_until = now + max(_RETRY_REGISTRY_S, 3 * (now - began))
+            self._warn(cause=str(error))
+            self._pipeline.metrics.faults.labels("registry").inc()
+            return
+        step.offsets = positions
+        self.commit(step)
+        self.positions = positions
+        self._polled_at |= dict.fromkeys(polled, self._clock.steady())
 
     def _read_input_once_due(self) -> None:
         """What a partition's last reader forwarded comes before what follows it there."""

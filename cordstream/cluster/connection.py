@@ -1,8 +1,9 @@
 """One spell of being connected to Kafka, from checking the topics to the first failure."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from cordstream.node.pipeline import Pipeline
 from cordstream.profiles.settings import CountingSettings
 from cordstream.records.users import Users
 from cordstream.schema.events import Events
+from cordstream.schema.memberships import Memberships
+from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store.database import FORMAT
 from cordstream.store.progress import COUNTING_OF_FORMAT_1
@@ -30,7 +33,11 @@ from cordstream.transports.kafka.interface import (
 )
 from cordstream.transports.kafka.names import TopicNames
 from cordstream.transports.producer import event_messages
+from cordstream.transports.registry import Registry
+from cordstream.wire import avro_memberships
+from cordstream.wire.avro_memberships import encode_avro
 from cordstream.wire.batches import Kind, LogBatch
+from cordstream.wire.memberships import encode_memberships
 
 _NAMES_OF_FORMAT_1 = ("ask/", "answer/", "census/", "part/")
 
@@ -38,11 +45,18 @@ _NAMES_OF_FORMAT_1 = ("ask/", "answer/", "census/", "part/")
 class Connection:
     """A worker `founds` whatever the group lacks. A replica waits for a worker to."""
 
-    def __init__(self, pipeline: Pipeline, clients: Clients, founds: bool, reattach: bool) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        clients: Clients,
+        registry: Registry | None,
+        founds: bool,
+        reattach: bool,
+    ) -> None:
         assert pipeline.config.kafka
         self._store, self._config = pipeline.store, pipeline.config
         self.settings, self.clients = pipeline.config.kafka, clients
-        self.names = TopicNames(self.settings)
+        self.names, self.registry = TopicNames(self.settings), registry
         self._roles = topics.roles(self.names, consumes=founds)
         with ExitStack() as stack:
             self.admin = stack.enter_context(closing(clients.admin()))
@@ -56,9 +70,16 @@ class Connection:
             self._join(founds, reattach)
             self.shared = SharedState(pipeline, self.control)
             if founds:
+                self.membership_encoder()  # without a registry's answer, nothing could be published
                 self._announce_format()
                 self._share_counting()
             self.closing = stack.pop_all()
+
+    def membership_encoder(self) -> Callable[[Texts, Memberships], list[bytes]]:
+        if self.registry and self.settings.format == "avro":
+            subject = f"{self.names.memberships}-value"
+            return partial(encode_avro, self.registry.frame_for(subject, avro_memberships.SCHEMA))
+        return partial(encode_memberships, format=self.settings.plain_format)
 
     def post(self, *messages: Outgoing) -> None:
         """Send outside any transaction."""

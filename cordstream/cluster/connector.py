@@ -22,6 +22,7 @@ from cordstream.store.database import FORMAT
 from cordstream.store.reshaping import is_blank
 from cordstream.transports.kafka.interface import Clients, KafkaError, Offsets
 from cordstream.transports.producer import profile_messages
+from cordstream.transports.registry import Registry
 
 _RETRY_S, _CONNECT_S = 1, 5
 _PING_EVERY_S, _VERIFY_EVERY_S = 2, 30
@@ -33,6 +34,8 @@ class Connector:
         self._pipeline, self._clients, self._founds = pipeline, clients, founds
         self._clock, store = pipeline.clock, pipeline.store
         self._connection: Connection | None = None
+        registry = pipeline.config.schema_registry  # what it has told us outlasts a connection
+        self._registry = Registry(registry) if registry else None
         self._retry_at = self._ping_at = self._verify_at = self._clock.steady()
         self._warn = Throttled("Kafka is unavailable; retrying", per_minute=4)
         # A power cut may then undo the last commits, but the changelog has them.
@@ -48,7 +51,9 @@ class Connector:
     def connect(self, reattach: bool = False) -> Connection | None:
         """A new connection, or None if it is too soon after a failure to try again."""
         if (now := self._clock.steady()) >= self._retry_at:
-            self._connection = Connection(self._pipeline, self._clients, self._founds, reattach)
+            self._connection = Connection(
+                self._pipeline, self._clients, self._registry, self._founds, reattach
+            )
             self._verify_at = now + _VERIFY_EVERY_S
             log.info("connected to Kafka", bootstrap=self._connection.settings.bootstrap)
         return self._connection

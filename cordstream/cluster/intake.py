@@ -1,7 +1,7 @@
 """Turning one poll of a worker's input into a step."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -20,7 +20,9 @@ from cordstream.schema.events import Events
 from cordstream.store.reshaping import reshape
 from cordstream.transports.dead_letters import dead_letter
 from cordstream.transports.kafka.interface import Origin, Records, RefusedError
+from cordstream.transports.registry import with_frames
 from cordstream.wire.batches import Kind, LogBatch, RawEvents, decode_batch, decode_events
+from cordstream.wire.keys import NEEDS_REGISTRY, is_framed
 from cordstream.wire.profiles import ProfileDecoder
 
 
@@ -49,14 +51,22 @@ class Intake:
     def step(self, polled: dict[str, Records]) -> Step:
         """What was forwarded comes first, since it was read from the input earlier."""
         names, step = self._names, Step()
+        inputs = {name: self._opened(name, polled[name]) for name in names.inputs if name in polled}
         forwarded = filter(None, polled[names.homes].values if names.homes in polled else ())
         for kind, batches in groupby(map(decode_batch, forwarded), attrgetter("kind")):
             self._add_forwarded(step, kind, list(batches))
-        if records := polled.get(names.profiles):
-            self._add_profiles(step, self._decode_profiles(step, records))
-        if names.events and (records := polled.get(names.events)):
-            self._add_events(step, records)
+        for name, (records, unreadable) in inputs.items():
+            add = self._add_profile_messages if name == names.profiles else self._add_events
+            self._reject(
+                step, name, polled[name], [*(dict(add(step, records)) | dict(unreadable)).items()]
+            )
         return step
+
+    def _opened(self, topic: str, records: Records) -> tuple[Records, list[Rejection]]:
+        """This comes before anything is changed, since the registry may be away."""
+        if registry := self._connection.registry:
+            return registry.opened(with_frames(records), topic == self._names.profiles)
+        return records, []
 
     def _add_forwarded(self, step: Step, kind: Kind, batches: list[LogBatch]) -> None:
         if kind == "views":
@@ -88,9 +98,10 @@ class Intake:
         raw = msgspec.msgpack.decode(batch.records, type=RawEvents)
         keys, nowhere = raw.keys or [None] * len(raw.values), Origin(-1, -1, [])
         records = Records(keys, raw.values, np.array(raw.sent), lambda _: nowhere)
-        self._add_events(step, records, replayed=bool(raw.keys))
+        rejections = self._add_events(step, records, replayed=bool(raw.keys))
+        self._reject(step, str(self._names.events), records, rejections)
 
-    def _add_events(self, step: Step, records: Records, replayed: bool = False) -> None:
+    def _add_events(self, step: Step, records: Records, replayed: bool = False) -> list[Rejection]:
         if self._events is None:  # stop, rather than commit past them
             raise RefusedError(
                 "another worker has forwarded clicks that this one's config cannot read. Give it "
@@ -103,7 +114,7 @@ class Intake:
         if replayed and (sent > 0).all():
             np.minimum(events.ts, sent[events.places], out=events.ts)
         self._pipeline.count(step, events)
-        self._reject(step, str(self._names.events), records, rejections)
+        return rejections
 
     def _recover(self, step: Step, before: Users) -> None:
         pipeline, leveller = self._pipeline, self._pipeline.leveller
@@ -113,7 +124,7 @@ class Intake:
         pipeline.gate.note(users.records)
         step.add(pipeline.scored(users))
 
-    def _decode_profiles(self, step: Step, records: Records) -> Users:
+    def _add_profile_messages(self, step: Step, records: Records) -> list[Rejection]:
         profiles, rejections = self._decoder.decode(
             records.values,
             self._pipeline.clock.now_ms(),
@@ -124,8 +135,8 @@ class Intake:
         self._monitor.skipped(skipped)
         if rejections:  # they may name a topic that another worker has only just added
             self._connection.shared.catch_up()
-        self._reject(step, self._names.profiles, records, rejections)
-        return self._pipeline.users_of(profiles)
+        self._add_profiles(step, self._pipeline.users_of(profiles))
+        return rejections
 
     def _add_profiles(self, step: Step, users: Users) -> None:
         """Producers may partition as they like: a user read by the wrong worker is sent home."""
@@ -135,8 +146,16 @@ class Intake:
         step.outcomes["forwarded"] += int(np.count_nonzero(~own))
 
     def _reject(
-        self, step: Step, topic: str, records: Records, rejections: list[Rejection]
+        self, step: Step, topic: str, records: Records, rejections: Sequence[tuple[int, str]]
     ) -> None:
+        if not rejections:
+            return
+        records = with_frames(records)  # so that a dead letter can be read without its headers
+        if not self._connection.registry:
+            rejections = [
+                (at, f"the message {NEEDS_REGISTRY}" if is_framed(records.values[at]) else why)
+                for at, why in rejections
+            ]
         origins = [records.origin(place) for place, _ in rejections]
         self._monitor.rejected(
             (f"{topic}[{origin.partition}]@{origin.offset}", reason)

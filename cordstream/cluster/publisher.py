@@ -27,7 +27,6 @@ from cordstream.schema.memberships import Memberships
 from cordstream.transports.kafka.interface import Offsets, Outgoing
 from cordstream.views.segments import describe_catalogue
 from cordstream.wire.batches import LogBatch
-from cordstream.wire.memberships import encode_memberships
 
 _WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000
 
@@ -129,10 +128,10 @@ class Publisher:
         self.transact(self._memberships(users), [])
 
     def _memberships(self, users: Users) -> Iterator[Outgoing]:
-        version, format = self._store.catalogue.version, self._connection.settings.format
+        version, encode = self._store.catalogue.version, self._connection.membership_encoder()
         for partition, part in split(users, self._connection.constants.outputs):
             scored = Memberships(version, part.records["published"])
-            values: list[bytes | None] = list(encode_memberships(part.ids, scored, format))
+            values: list[bytes | None] = list(encode(part.ids, scored))
             for row in np.flatnonzero(~is_profile(part.records)).tolist():
                 values[row] = None
             yield Outgoing(self._names.memberships, part.ids.tolist(), values, partition)
@@ -151,7 +150,7 @@ class Publisher:
             documents = describe_catalogue(model, catalogue, self._store.serving.min_weight)
             encode = (
                 msgspec.json.encode
-                if self._connection.settings.format == "json"
+                if self._connection.settings.plain_format == "json"
                 else msgspec.msgpack.encode
             )
             keys, values = [key.encode() for key in documents], map(encode, documents.values())

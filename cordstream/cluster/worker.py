@@ -104,7 +104,8 @@ class Worker:
         member = phase.member
         changed = self._connector.check(member.connection)
         records = member.consumer.poll(
-            self._context.pipeline.pace.rows, 0 if isinstance(phase, Restoring) else timeout_s
+            phase.rows if isinstance(phase, Assignment) else 1,
+            0 if isinstance(phase, Restoring) else timeout_s,
         )
         if rebalance := member.consumer.take_rebalance():
             self._enter(Joining(member))  # what was polled is not committed, so it is read again

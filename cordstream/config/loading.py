@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -13,7 +14,7 @@ import msgspec
 from msgspec import inspect
 
 from cordstream.config.sections import Config
-from cordstream.schema.errors import InputError, suggest
+from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.units import Secret
 
 DEFAULT_FILE = Path("cordstream.toml")
@@ -37,7 +38,7 @@ def parse_config(text: str, environ: Mapping[str, str] | None = None) -> Config:
     try:
         raw = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        raise InputError(f"not valid TOML: {error}{_odd_letter(text, str(error))}") from None
     root = _config_type()
     for name, value in (environ or {}).items():
         if name.startswith(_PREFIX) and "__" in name:
@@ -48,7 +49,34 @@ def parse_config(text: str, environ: Mapping[str, str] | None = None) -> Config:
     try:
         return msgspec.convert(raw, Config, dec_hook=lambda kind, value: kind.parse(value))
     except msgspec.ValidationError as error:
-        raise InputError(re.sub(r"(?s)(.*) - at `\$\.(.*)`", r"\2: \1", str(error))) from None
+        raise InputError(_explained(str(error), raw)) from None
+
+
+def _explained(error: str, raw: Any) -> str:
+    """The key, what is wrong with its value, and what it is for."""
+    if not (found := re.fullmatch(r"(?s)(.*) - at `\$\.(.*)`", error)):
+        return error
+    kind: Any = _config_type()
+    for key in found[2].split("."):
+        kind, raw = _keys(kind).get(key), raw.get(key) if isinstance(raw, dict) else None
+    kinds = list(alternatives(kind))
+    choices = [repr(v) for one in kinds if isinstance(one, inspect.LiteralType) for v in one.values]
+    plain = (inspect.IntType, inspect.FloatType, inspect.BoolType)
+    numeric, cause = any(isinstance(one, plain) for one in kinds), found[1]
+    if numeric and isinstance(raw, str) and re.fullmatch(r"[0-9.]+|true|false", raw.strip()):
+        cause = f"write {raw.strip()} without quotes"
+    elif choices and cause.startswith("Invalid enum"):
+        cause = f"{shorten(raw)} is not {'a number, or ' * numeric}one of {', '.join(choices)}"
+    return f"{found[2]}: {cause}"
+
+
+def _odd_letter(text: str, error: str) -> str:
+    """Text that was copied from a page often has letters that only look like spaces or quotes."""
+    line = re.search(r"line (\d+)", error)
+    for letter in text.split("\n")[int(line[1]) - 1 if line else -1]:
+        if not letter.isascii() and unicodedata.category(letter) in ("Zs", "Cf", "Pi", "Pf"):
+            return f"; that line has a {unicodedata.name(letter).lower()}, so type it again"
+    return ""
 
 
 @cache

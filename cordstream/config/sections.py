@@ -127,7 +127,8 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
         KafkaName, Meta(description="The output topic. The others' names start with it.")
     ] = "memberships"
     format: Annotated[
-        Literal["msgpack", "json"], Meta(description="Of what is written. Both are always read.")
+        Literal["msgpack", "json", "avro"],
+        Meta(description="Of what is written. With `avro`, all but memberships are in JSON."),
     ] = "msgpack"
     client: Annotated[
         Literal["auto", "kafka-python", "librdkafka"],
@@ -179,6 +180,27 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
         if len({self.profiles, self.events, self.memberships}) < 3:
             raise InputError("profiles, events and memberships must be different Kafka topics")
 
+    @property
+    def plain_format(self) -> Literal["msgpack", "json"]:
+        """For what has no Avro schema."""
+        return "msgpack" if self.format == "msgpack" else "json"
+
+
+class RegistrySettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[schema_registry]`: for Avro, Protobuf and JSON Schema in Kafka. It has Confluent's API."""
+
+    url: Annotated[str, Meta(pattern=r"^https?://[^@]+$", description="Without credentials.")]
+    username: Annotated[str | None, Meta(description="Or an API key.")] = None
+    password: Annotated[Secret | None, Meta(description="Or that key's secret.")] = None
+    token: Annotated[Secret | None, Meta(description="A bearer token, in place of those.")] = None
+    tls_ca: Annotated[str | None, Meta(description="PEM authorities, if not the system's.")] = None
+    tls_certificate: Annotated[str | None, Meta(description="PEM client certificate.")] = None
+    tls_key: Annotated[str | None, Meta(description="PEM client key.")] = None
+
+    def __post_init__(self) -> None:
+        if bool(self.username) != bool(self.password) or (self.token and self.username):
+            raise InputError("set username and password, or else token")
+
 
 class LogSettings(msgspec.Struct, frozen=True, kw_only=True):
     """`[log]`: what goes to stderr."""
@@ -199,10 +221,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     users: UserSettings = field(default_factory=UserSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
     kafka: KafkaSettings | None = None
+    schema_registry: RegistrySettings | None = None
     log: LogSettings = field(default_factory=LogSettings)
     input: InputSettings = field(default_factory=InputSettings)
     events: EventSettings | None = None
     consent: ConsentSettings = field(default_factory=ConsentSettings)
+
+    def __post_init__(self) -> None:
+        if self.kafka and self.kafka.format == "avro" and not self.schema_registry:
+            raise InputError('kafka.format = "avro" needs schema_registry.url')
 
     @property
     def pseudonym_key(self) -> Secret | None:

@@ -41,6 +41,6 @@ class EventInput:
             if self._articles:
                 reader.topics.articles = self._articles.current()
             decoded = self._decoder.decode(values, sent, self._monitor.clock.now_ms(), keys)
-            skipped, reader.skipped = reader.skipped, Counter()
-            self._monitor.skipped(skipped, reader.unmatched)
+            self._monitor.skipped(reader.skipped, reader.unmatched)
+            reader.skipped, reader.unmatched = Counter(), Counter()
         return decoded

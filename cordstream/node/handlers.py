@@ -33,6 +33,7 @@ from cordstream.schema.segments import Comparison
 from cordstream.schema.status import Health
 from cordstream.views.segments import describe_model
 from cordstream.wire.bodies import split_events, split_messages
+from cordstream.wire.keys import key_of
 
 _SETTLE_S = 2
 
@@ -92,7 +93,7 @@ def _erase(message: object, frontend: Frontend, command: Any) -> None:
     """Submit what a producer would send for this user: a tombstone, or a suppression."""
     value, now_ms = message and msgpack.encode(message), frontend.monitor.clock.now_ms()
     decoder = frontend.decoder
-    batch, rejections = decoder.decode([value], now_ms, [command.user.encode()])  # type: ignore[list-item]
+    batch, rejections = decoder.decode([value], now_ms, [key_of(command.user.encode())])  # type: ignore[list-item]
     if rejections:
         raise RequestError(422, rejections[0].reason)
     frontend.submit(batch, decoder.schema)

@@ -13,6 +13,7 @@ from cordstream.schema.errors import InputError
 from cordstream.store.database import closing_on_failure, exists
 from cordstream.store.reshaping import adopt_topics, is_blank, open_writer, reshape
 from cordstream.store.writer import Writer, new_layout
+from cordstream.wire.schemas import library
 
 
 def renames(config: Config) -> dict[str, str]:
@@ -75,6 +76,8 @@ def open_state(
         if config.kafka and config.kafka.events:
             _check_event_settings(config, store)
             reshape(store, store.layout.counting())
+        if config.schema_registry:
+            library("fastavro")
         _keep_pseudonyms(store, config)
         expire_after, min_weight = config.users.expire_after, config.http.min_weight
         if store.model and min_weight != store.serving.min_weight:

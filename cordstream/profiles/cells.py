@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from cordstream.compiled import Array
 from cordstream.profiles.columns import Column, mapped
+from cordstream.profiles.surveys import is_ticked
 from cordstream.profiles.words import fold, is_unknown, listed, number
 from cordstream.schema.errors import shorten
 from cordstream.schema.topics import UNKNOWN, Topic
@@ -80,6 +82,17 @@ class CellReader:
             return np.nan
         value = number(fold(cell))
         return -1 if value is None else value
+
+
+class TickReader(CellReader):
+    """Reads whether a box is ticked, from a column of its own or from one that lists choices."""
+
+    def __init__(self, topic: Topic, column: str) -> None:
+        super().__init__(topic)
+        self._column = column
+
+    def ranks(self, column: Column) -> Array:
+        return mapped(column, partial(is_ticked, self._topic.name, self._column), np.uint8)
 
 
 def _key(cell: str) -> str | float:

@@ -1,20 +1,25 @@
 """Rows in bulk, as Arrow columns: what every reader of tables and events produces."""
 
-import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cordstream.compiled import Array
+from cordstream.profiles.placeholders import are_placeholders
 from cordstream.schema.batch import Rejection
 from cordstream.schema.limits import MAX_ID_BYTES
 from cordstream.schema.texts import Texts
 
 Column: TypeAlias = Any  # a pyarrow.Array of strings, numbers or times; pyarrow has no stubs
+
+
+_encode_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
 @dataclass(slots=True)
@@ -24,15 +29,28 @@ class Chunk:
     columns: dict[str, Column]
     places: Array  # int64, rising
     rejections: list[Rejection] = field(default_factory=list)
+    ignored: int = 0  # sound records that hold no row, such as a database's note of a deletion
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def at(self, places: Array) -> "Chunk":
+        """The same rows, whose places so far were indexes into these."""
+        rejections = [Rejection(int(places[at]), why) for at, why in self.rejections]
+        return Chunk(self.columns, places[self.places], rejections, self.ignored)
+
+    def has(self, name: str) -> bool:
+        """Whether any row has this field."""
+        return name in self.columns and self.columns[name].null_count < len(self)
+
+    def get(self, name: str) -> Column:
+        return self.columns[name] if name in self.columns else pa.nulls(len(self), pa.string())
 
     def where(self, kept: Array) -> "Chunk":
         if kept.all():
             return self
         columns = {name: column.filter(kept) for name, column in self.columns.items()}
-        return Chunk(columns, self.places[kept], self.rejections)
+        return Chunk(columns, self.places[kept], self.rejections, self.ignored)
 
     def coded(self, names: Sequence[str]) -> "Chunk":
         """The same rows, with a byte for each cell of those named columns that have few values."""
@@ -70,7 +88,7 @@ class Sieve:
     def ids(self, column: Column) -> Texts:
         """The user ids of all rows, rejecting those that cannot be one."""
         ids = texts(trimmed(column))
-        self.reject(ids.sizes == 0, "no user id")
+        self.reject((ids.sizes == 0) | are_placeholders(ids), "no user id")
         self.reject(ids.sizes > MAX_ID_BYTES, f"the user id is over {MAX_ID_BYTES} bytes")
         return ids
 
@@ -83,6 +101,14 @@ def as_text(column: Column) -> Column:
 
 def trimmed(column: Column) -> Column:
     return pc.utf8_trim_whitespace(as_text(column))
+
+
+def first_filled(columns: Sequence[Column]) -> Column:
+    first, *others = [one for one in columns if one.null_count < len(one)] or columns[:1]
+    for other in others:
+        first = trimmed(first)
+        first = pc.if_else(pc.equal(first, ""), as_text(other), first)
+    return first
 
 
 def flags(column: Column) -> Array:
@@ -128,8 +154,11 @@ def from_values(values: Sequence[Any], structured: bool = False) -> Column:
 
 
 def _json_or_text(value: Any) -> str:
+    if type(value) is list and len(value) == 1 and type(value[0]) is str:
+        return value[0]
     if isinstance(value, list | dict):
-        return json.dumps(value, default=str, skipkeys=True)
+        with suppress(TypeError):  # msgpack allows keys that JSON does not
+            return _encode_json(value).decode()
     return cell_text(value)
 
 

@@ -13,6 +13,7 @@ from cordstream.profiles.columns import (
     Sieve,
     as_text,
     distinct,
+    first_filled,
     flags,
     mapped,
     texts,
@@ -21,6 +22,7 @@ from cordstream.profiles.columns import (
 from cordstream.profiles.consent import NO_SIGNAL, REFUSED
 from cordstream.profiles.fields import Fields
 from cordstream.profiles.ids import Ids, read_ids
+from cordstream.profiles.robots import Robots
 from cordstream.profiles.settings import ConsentSettings, EventSettings
 from cordstream.profiles.signals import read_signals
 from cordstream.profiles.times import MISSING, read_times
@@ -42,33 +44,49 @@ class EventReader:
     def __init__(self, settings: EventSettings, consent: ConsentSettings, fields: Fields) -> None:
         if "user" not in fields:
             raise InputError("no field identifies the user; set events.user")
-        if not any(role in fields for role in ("topic", "url", "article")):
+        if not any(role in fields for role in ("topic", "url", "article", "screen")):
             raise InputError("no field gives a topic; set events.topic or events.url")
         if fields.types and "type" not in fields:
             raise InputError("events.types needs events.type, the field that holds the kind")
         self.fields, self.topics = fields, TopicFinder(settings.rules, fields)
-        self.names = fields.names() + (["method", "status"] if settings.preset == "log" else [])
+        self.names = fields.names()
         self.skipped: Counter[str] = Counter()
-        self.unmatched: Counter[str] = Counter()  # of the last chunk, by page; an estimate
-        self._settings, self._consent, self._robots = settings, consent, pages.Robots()
+        self.unmatched: Counter[str] = Counter()  # by page; an estimate, which its user empties
+        self._settings, self._consent = settings, consent
+        self._robots = Robots(not settings.keep_robots, settings.keep_agents, settings.drop_agents)
 
-    def labels(self, chunk: Chunk) -> Counter[str]:
-        """How many views each would-be topic has."""
+    def views(self, chunk: Chunk) -> Chunk:
+        """The rows that are page views by people. The others are not added to `skipped`."""
+        before = self.skipped.copy()
         self._drop_non_views(chunk, sieve := Sieve(chunk))
-        return self.topics.labels(chunk, sieve.good)
+        self.skipped = before
+        return chunk.where(sieve.good)
 
     def read(self, chunk: Chunk, sent: Array | None, now_ms: int) -> tuple[Events, list[Rejection]]:
         """`sent` stands in for missing times. A file has none, and its views are dated now."""
+        rows = Chunk(chunk.columns, np.arange(len(chunk)), [], chunk.ignored)
+        events, rejections = self._read(rows, sent, now_ms)
+        rejections = [Rejection(int(chunk.places[row]), why) for row, why in rejections]
+        return replace(events, places=chunk.places[events.places]), chunk.rejections + rejections
+
+    def _read(
+        self, chunk: Chunk, sent: Array | None, now_ms: int
+    ) -> tuple[Events, list[Rejection]]:
+        """Here a place is a row's own number, which the events of one batch do not share."""
         sieve, ids = Sieve(chunk), read_ids(self.fields, chunk)
         users = texts(ids.users)
         named = (users.sizes > 0) & (users.sizes <= MAX_ID_BYTES)
         signals = read_signals(self.fields, chunk, self._consent.categories)
         refused = signals == REFUSED
         self._skip(sieve, refused, Skip.REFUSED)
+        if chunk.ignored:
+            self.skipped[Skip.OTHER_TYPE.value] += chunk.ignored
         if self._consent.required:
             self._skip(sieve, signals == NO_SIGNAL, Skip.NO_CONSENT)
         linked = sieve.good & named  # an event of any kind may show a device's login
         linked &= ~self._drop_non_views(chunk, sieve)
+        if self._settings.preset not in (None, "log"):  # such trackers leave out a refuser's id
+            self._skip(sieve, users.sizes == 0, Skip.NO_USER)
         sieve.ids(ids.users)
         ts, dated = self._times(chunk, sent, now_ms, sieve)
         views = self._views(
@@ -109,11 +127,10 @@ class EventReader:
         return Events.interleave(parts)
 
     def _note_unmatched(self, chunk: Chunk, unmatched: Array) -> None:
-        self.unmatched = Counter()
         if len(rows := np.flatnonzero(unmatched)):
             every = -(-len(rows) // _UNMATCHED_SAMPLE)
             found = self.topics.pages(chunk.where(np.isin(np.arange(len(chunk)), rows[::every])))
-            self.unmatched = Counter({page: count * every for page, count in found.items()})
+            self.unmatched += Counter({page: count * every for page, count in found.items()})
 
     def _drop_non_views(self, chunk: Chunk, sieve: Sieve) -> Array:
         """Leave out what is no page view by a person. Returns which rows are by robots."""
@@ -125,16 +142,24 @@ class EventReader:
             other = np.array([kind not in wanted for kind in kinds], bool)
             self._skip(sieve, other[which], Skip.OTHER_TYPE)
         if self._settings.preset == "log":
-            served = mapped(chunk.columns["status"], lambda s: s[:1] == "2" or s == "304", bool)
-            self._skip(sieve, ~served, Skip.NOT_SERVED)
-            self._skip(sieve, flags(pc.not_equal(chunk.columns["method"], "GET")), Skip.NOT_GET)
-            urls, which = distinct(chunk.columns["path"])
-            self._skip(sieve, pages.are_assets(pages.addresses(urls))[which], Skip.ASSET)
+            self._drop_other_requests(chunk, sieve)
         robots = np.zeros(len(chunk), bool)
-        if "agent" in self.fields and not self._settings.keep_robots:
+        if "agent" in self.fields:
             robots = self._robots.among(self.fields.read("agent", chunk))
         self._skip(sieve, robots, Skip.ROBOT)
         return robots
+
+    def _drop_other_requests(self, chunk: Chunk, sieve: Sieve) -> None:
+        """A log need not have both the status and the method."""
+        status, method = (self.fields.read(role, chunk) for role in ("status", "method"))
+        unsaid = flags(pc.equal(first_filled([trimmed(status), trimmed(method)]), ""))
+        sieve.reject(unsaid, "no request: it has neither a status nor a method")
+        served = mapped(status, lambda code: code.strip()[:1] in "2" or "304" in code, bool)
+        self._skip(sieve, ~served, Skip.NOT_SERVED)
+        self._skip(sieve, mapped(method, lambda m: fold(m) not in ("get", ""), bool), Skip.NOT_GET)
+        if "url" in self.fields:
+            urls, which = distinct(self.fields.read("url", chunk))
+            self._skip(sieve, pages.are_assets(pages.addresses(urls))[which], Skip.ASSET)
 
     def _skip(self, sieve: Sieve, unwanted: Array, reason: Skip) -> None:
         if count := sieve.drop(unwanted):
@@ -170,7 +195,7 @@ class EventReader:
         if not unmarked.any():
             return found
         hashes = marks.mixed(fingerprints(rows.users), rows.ts)
-        for role in (role for role in ("url", "topic", "article") if role in self.fields):
+        for role in (role for role in ("url", "topic", "screen", "article") if role in self.fields):
             cells = texts(as_text(self.fields.read(role, chunk)))
             hashes = np.where(cells.sizes > 0, marks.mixed(hashes, fingerprints(cells)), hashes)
         return np.where(unmarked, marks.marked(hashes, marks.UNNUMBERED), found)

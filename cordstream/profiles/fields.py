@@ -1,57 +1,23 @@
 """Which fields of an event play which role."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cordstream.profiles.columns import Chunk, Column, as_text, trimmed
+from cordstream.profiles import requests
+from cordstream.profiles.columns import Chunk, Column, first_filled, trimmed
+from cordstream.profiles.presets import PRESETS, Preset, flattened
 from cordstream.profiles.settings import EventSettings, Field
 from cordstream.profiles.words import Names, column_for, fold
 
 ROLES = ("user", "topic", "url", "article", "time", "id", "type", "agent", "dwell")
 _STRUCTURED = (
-    "topic",
-    "consent",
-    "gpc",
-    "segment_consent",
-    "rudderstack_consent",
-    "snowplow_consent",
+    *("topic", "agent", "forwarded", "consent", "gpc", "segment_consent", "denied", "allowed"),
+    *("snowplow_consent", "snowplow_preferences"),
 )
-
-_SEGMENT: dict[str, Field] = {
-    "user": ("userId", "anonymousId"),
-    "topic": ("category", "properties.category"),
-    "url": ("properties.url", "context.page.url", "properties.path", "context.page.path"),
-    "time": ("timestamp", "originalTimestamp"),
-    "id": "messageId",
-    "type": "type",
-    "agent": "context.userAgent",
-    "previous": "previousId",
-    "segment_consent": "context.consent",
-    "rudderstack_consent": "context.consentManagement",
-}
-_PRESETS: dict[str, dict[str, Field]] = {
-    "segment": _SEGMENT,
-    "rudderstack": _SEGMENT,
-    "snowplow": {
-        "user": ("user_id", "domain_userid", "network_userid"),
-        "url": ("page_url", "page_urlpath"),
-        "time": ("derived_tstamp", "collector_tstamp"),
-        "id": "event_id",
-        "type": "event",
-        "agent": "useragent",
-        "snowplow_consent": "unstruct_event",
-    },
-    "log": {"user": "client", "url": "path", "time": "time", "agent": "agent"},
-}
-_VIEWS = {
-    "segment": ("page", "screen"),
-    "rudderstack": ("page", "screen"),
-    "snowplow": ("page_view",),
-}
 PLAIN: dict[str, Field] = {
     "user": ("user", "anonymous_id"),
     "topic": "topic",
@@ -59,7 +25,7 @@ PLAIN: dict[str, Field] = {
     "time": "ts",
     "id": "event_id",
 }
-_SIGNALS = ("consent", "gpc")  # under these names, with any preset that has named fields
+_SIGNALS = ("consent", "gpc")  # under these names, with any preset but that for logs
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -68,36 +34,45 @@ class Fields:
     """Per role, the alternatives in order. Each is a field's name, or a template of some."""
 
     roles: dict[str, tuple[str, ...]]
-    types: tuple[str, ...] | None
+    types: tuple[str, ...] | None = None
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    implied: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def choose(
-        cls, settings: EventSettings, columns: Sequence[str] | None = None, is_open: bool = False
+        cls,
+        settings: EventSettings,
+        columns: Sequence[str] | None = None,
+        is_open: bool = False,
+        categories: Iterable[str] = (),
     ) -> "Fields":
         """The config first, then its preset, or else the usual names among a file's `columns`.
 
         An open file, such as JSON lines, may later have fields that are not among its columns.
+        `categories` are the site's names for advertising.
 
         >>> Fields.choose(EventSettings(time=""), ["Visitor ID", "url", "ts"]).roles
         {'user': ('Visitor ID',), 'url': ('url',)}
         """
-        usual: dict[str, Field | None]
-        if settings.preset:
-            usual = {**_PRESETS[settings.preset]}
-        else:
+        preset = PRESETS[settings.preset] if settings.preset else Preset((), {})
+        usual: dict[str, Field | None] = {
+            role: _for_each(one, categories) for role, one in preset.roles.items()
+        }
+        own = {name for one in usual.values() for name in _listed(one)}
+        if not settings.preset:
             usual = {**PLAIN} if columns is None else _among(columns, is_open)
-        if settings.preset not in ("log", "snowplow"):
+        if settings.preset != "log":
             known = None if columns is None or is_open else Names(columns)
             usual |= {name: name for name in _SIGNALS if not known or known.find(name) is not None}
         if not settings.preset and (settings.topic or settings.url):
             usual["topic"] = None
             usual["url"] = usual.get("url") if settings.rules or settings.articles else None
         given = {role: getattr(settings, role) for role in ROLES}
-        chosen = usual | {role: field for role, field in given.items() if field is not None}
-        roles = {
-            role: (one,) if isinstance(one, str) else one for role, one in chosen.items() if one
-        }
-        return cls(roles, settings.types or _VIEWS.get(settings.preset or ""))
+        chosen = usual | {role: one for role, one in given.items() if one is not None}
+        roles = {role: _listed(one) for role, one in chosen.items() if one}
+        types = settings.types or (preset.views if "type" in roles else None)
+        implied = preset.implied if settings.type is None else {}
+        return cls(roles, types or None, {name: preset.spelled(name) for name in own}, implied)
 
     @property
     def structured(self) -> list[str]:
@@ -108,24 +83,58 @@ class Fields:
         return role in self.roles
 
     def names(self, role: str | None = None) -> list[str]:
-        """The fields that one role needs, or that all do."""
+        """The fields that one role needs, or that all do, under all their spellings."""
         roles = [self.roles[role]] if role else self.roles.values()
-        names = (name for role in roles for one in role for name in _parts(one)[1::2])
-        return list(dict.fromkeys(names))
+        names = [name for own in roles for one in own for name in self.sources(one)]
+        return list(dict.fromkeys([*names, *(self.implied if role in (None, "type") else ())]))
+
+    @staticmethod
+    def named(one: str) -> list[str]:
+        """The fields of a template, or else the one field."""
+        return _parts(one)[1::2]
+
+    def sources(self, one: str) -> list[str]:
+        """The fields from which one alternative is read."""
+        spelled = (other for name in self.named(one) for other in self._spelled(name))
+        return [name for other in spelled for name in self.named(other)]
 
     def alternatives(self, role: str, chunk: Chunk) -> list[Column]:
-        return [_fill(one, chunk.columns.__getitem__) for one in self.roles.get(role, ())]
+        """A field that the chunk lacks is empty."""
+        ones = self.roles.get(role, ())
+        return [_fill(one, lambda name: self._column(name, chunk)) for one in ones]
 
     def read(self, role: str, chunk: Chunk) -> Column:
-        return first_filled(self.alternatives(role, chunk))
+        found = first_filled(self.alternatives(role, chunk))
+        if role == "type" and found.null_count and self.implied:
+            kinds = (
+                pc.if_else(pc.equal(trimmed(chunk.get(name)), ""), "", kind)
+                for name, kind in self.implied.items()
+            )
+            return first_filled([found, *kinds])
+        return found
+
+    def _spelled(self, name: str) -> tuple[str, ...]:
+        return self.spellings.get(name, (name,))
+
+    def _column(self, name: str, chunk: Chunk) -> Column:
+        spelled = self._spelled(name)
+        whole = (one for one in spelled if all(map(chunk.has, self.named(one))))
+        column = first_filled([_fill(one, chunk.get) for one in whole] or [chunk.get(name)])
+        if "forwarded" not in self:  # only access logs have that role
+            return column
+        if name == "client":
+            return requests.clients(column, self.read("forwarded", chunk))
+        return requests.part_of_request(column, name) if name in ("method", "path") else column
 
 
-def first_filled(columns: Sequence[Column]) -> Column:
-    first, *others = [one for one in columns if one.null_count < len(one)] or columns[:1]
-    for other in others:
-        first = trimmed(first)
-        first = pc.if_else(pc.equal(first, ""), as_text(other), first)
-    return first
+def _listed(one: Field | None) -> tuple[str, ...]:
+    return (one,) if isinstance(one, str) else one or ()
+
+
+def _for_each(one: Field, categories: Iterable[str]) -> Field:
+    """A preset's field that ends in `*` stands for one field for each category."""
+    starred = isinstance(one, str) and one.endswith("*")
+    return tuple(f"{one[:-1]}{flattened(name)}" for name in categories) if starred else one
 
 
 def _among(columns: Sequence[str], is_open: bool) -> dict[str, Field | None]:
@@ -143,17 +152,18 @@ def _among(columns: Sequence[str], is_open: bool) -> dict[str, Field | None]:
     return usual
 
 
-def _parts(field: str) -> list[str]:
+def _parts(one: str) -> list[str]:
     """Literal text and names in turn."""
-    parts = _PLACEHOLDER.split(field)
-    return parts if len(parts) > 1 else ["", field, ""]
+    parts = _PLACEHOLDER.split(one)
+    return parts if len(parts) > 1 else ["", one, ""]
 
 
-def _fill(field: str, column: Callable[[str], Column]) -> Column:
+def _fill(one: str, column: Callable[[str], Column]) -> Column:
     """A template is empty where all its fields are."""
-    parts = _parts(field)
-    if len(parts) == 3 and not parts[0] and not parts[2]:
-        return column(parts[1])
-    pieces = [trimmed(column(part)) if at % 2 else part for at, part in enumerate(parts)]
+    parts = _parts(one)
+    columns = list(map(column, parts[1::2]))
+    if parts[::2] == ["", ""] or all(cells.null_count == len(cells) for cells in columns):
+        return columns[0]
+    pieces = [trimmed(columns[at // 2]) if at % 2 else part for at, part in enumerate(parts)]
     joined = pc.binary_join_element_wise(*pieces, "")
     return pc.if_else(pc.equal(joined, "".join(parts[::2])), pa.scalar(""), joined)

@@ -2,15 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cordstream.compiled import Array
-from cordstream.profiles.columns import Chunk, Column, flags, trimmed
-from cordstream.profiles.fields import Fields, first_filled
-
-# What programs write when they have no id. Each would make many people into one user.
-_PLACEHOLDER = r"(?i)^(?:null|\\n|nil|none|nan|undefined|anonymous|\[object object\]|-1?|0[0-]+)$"
+from cordstream.profiles.columns import Chunk, Column, first_filled, flags, texts, trimmed
+from cordstream.profiles.fields import Fields
+from cordstream.profiles.placeholders import are_placeholders
 
 
 class Ids(NamedTuple):
@@ -25,17 +24,16 @@ def read_ids(fields: Fields, chunk: Chunk) -> Ids:
     devices = [first_filled(anonymous)] if anonymous else []
     logins = flags(pc.not_equal(login, ""))
     users = login if logins.all() else first_filled([login, *devices])
-    previous = fields.alternatives("previous", chunk)
-    devices += (_real(one) for one in previous if one.null_count < len(one))
+    previous = [one for one in fields.alternatives("previous", chunk) if one.null_count < len(one)]
+    devices += map(_real, previous)
+    if "logged_in" in fields and not anonymous:  # one field holds ids of both kinds
+        signs = map(_real, (*fields.alternatives("logged_in", chunk), *previous))
+        absent = [flags(pc.is_in(pc.utf8_lower(one), pa.array(["", "false"]))) for one in signs]
+        logins = logins & ~np.all(absent, axis=0)
     linked = (pc.and_(pa.array(logins), pc.not_equal(device, login)) for device in devices)
     return Ids(users, logins, [pc.if_else(*pair, "") for pair in zip(linked, devices, strict=True)])
 
 
 def _real(column: Column) -> Column:
-    if pa.types.is_integer(column.type) and column.null_count < len(column):
-        return pc.if_else(
-            pc.equal(column.cast(pa.int64(), safe=False), -1), "", trimmed(column)
-        ).fill_null("")
-    ids = trimmed(column)
-    placeholders = pc.match_substring_regex(ids, _PLACEHOLDER)
-    return pc.if_else(placeholders, "", ids) if pc.any(placeholders).as_py() else ids
+    placeholders = are_placeholders(texts(ids := trimmed(column)))
+    return pc.if_else(placeholders, "", ids) if placeholders.any() else ids

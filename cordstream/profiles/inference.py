@@ -1,12 +1,14 @@
 """Topics and scales, inferred from how often each cell occurs in each column."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import chain, combinations
 
 from cordstream.profiles.edges import DEFAULT_LEVELS
-from cordstream.profiles.scales import ladder
+from cordstream.profiles.scales import KNOWN_STEPS, ladder
 from cordstream.profiles.words import fold, is_unknown, listed, number
 from cordstream.schema.limits import MAX_LEVELS, MAX_NAME_CHARS
 from cordstream.schema.topics import Level, Topic
@@ -17,6 +19,7 @@ _MOST_CATEGORIES = 30
 _MOST_SHARED_NUMBERS = 11  # 0 to 10
 _SLIP_SHARE = 0.02
 _MOST_SLIPS = 6
+_PERSONAL = re.compile(r"^[0-9]{1,3}(\.[0-9]{1,3}){3}\b|^[0-9a-f:]+::|\w@[\w-]+\.\w")
 
 
 @dataclass(slots=True)
@@ -83,6 +86,8 @@ def _guess(answers: Counter[str]) -> Guess:
     if guess := _despite_slips(answers) or guess:
         return guess
     varied = len(answers) > max(4, 0.6 * answers.total())
+    if any(map(_PERSONAL.search, answers)):
+        return Guess(remark="it holds addresses")
     if varied or len(answers) > _MOST_CATEGORIES or max(map(len, answers)) > MAX_NAME_CHARS:
         return Guess(remark="it is free text, or has too many different values")
     remark = "the order is not known; if there is one, sort the levels and drop `ordered`"
@@ -91,18 +96,29 @@ def _guess(answers: Counter[str]) -> Guess:
 
 def _despite_slips(answers: Counter[str]) -> Guess | None:
     """A few bad cells should cost their own rows, and not the order of the whole column."""
-    few = max(_SLIP_SHARE * answers.total(), answers.total() >= 10)
+    few = max(_SLIP_SHARE * answers.total(), 1)
     rare = sorted((cell for cell in answers if answers[cell] <= few), key=fold)
     if len(rare) > _MOST_SLIPS:
         rare = [cell for cell in rare if number(fold(cell)) is None]
     sizes = range(1, 4) if len(rare) <= _MOST_SLIPS else ()
     for slips in chain.from_iterable(combinations(rare, size) for size in sizes):
         rest = [cell for cell in answers if cell not in slips]
-        plausible = len(rest) > 2 and sum(answers[cell] for cell in slips) <= few
+        plausible = sum(answers[cell] for cell in slips) <= few and (
+            (len(rest) > 2 and answers.total() >= 10) or _is_slip(slips[0], rest)
+        )
         if plausible and (guess := _ordered(rest)) and guess.levels:
             guess.remark = f"rows with {listed(slips)} are rejected, unless input.unknown lists it"
             return guess
     return None
+
+
+def _is_slip(cell: str, others: list[str]) -> bool:
+    """In a short table an odd value may be meant. It is a slip if it is nearly a likely one."""
+    if len(others) < 2:
+        return False
+    if all(number(fold(other)) is not None for other in others):
+        return number(fold(cell)) is None
+    return bool(get_close_matches(fold(cell), [*map(fold, others), *KNOWN_STEPS], cutoff=0.72))
 
 
 def _ordered(answers: Iterable[str]) -> Guess | None:

@@ -1,8 +1,7 @@
-"""What a URL and a user agent say about a view."""
+"""What a URL says about a view."""
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,16 +13,33 @@ from cordstream.profiles.columns import Column, distinct, flags, trimmed
 HOME = "home"
 
 _ORIGIN = r"^(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/]*"
+_HOST_START = r"^(?:\w+:)?//"
 _ASSET = (
     r"(?i)\.(?:gif|jpe?g|png|webp|avif|svg|ico|bmp|xbm|tiff?|css|m?js|map|json|xml|txt|woff2?|ttf"
     r"|otf|eot|swf|wav|au|mp[34]|mpe?g|webm|mov|m3u8|m4s|ts|webmanifest)$"
 )
 _PAGE_SUFFIX = re.compile(r"(?i)\.(?:[sx]?html?|php|aspx?|jsp|cgi|pl)$")
-_REMEMBERED_AGENTS = 100_000
+_BARE_HOST = (
+    r"(?i)^((?:(?:[\w-]+\.)+[a-z]{2,}|localhost|[0-9]+(?:\.[0-9]+){3})(?::[0-9]+)?/"
+    r"|(?:www\.[\w.-]+|[\w.-]+\.(?:com|org|net))(?:[?#]|$))"
+)
+_HASH_ROUTE = r"^((?:[\w+.-]*:?//[^/?#]*)?|[^?#]*/)(?:index\.\w+)?(?:\?[^#]*)?#(?:!/?|/)"
 
 
 def addresses(urls: Column) -> Column:
-    """URLs without their queries and fragments."""
+    """URLs without their queries and fragments. An app's route after `#` becomes a path.
+
+    >>> import pyarrow as pa
+    >>> addresses(pa.array(["a.example/news?x", "/?x#/news/1", "/news/1#/photo"])).to_pylist()
+    ['//a.example/news', '/news/1', '/news/1']
+    """
+    urls = trimmed(urls)
+    if not pc.all(pc.or_(pc.starts_with(urls, "/"), pc.starts_with(urls, "https://"))).as_py():
+        urls = pc.replace_substring_regex(urls, _BARE_HOST, r"//\1")
+    if pc.any(pc.match_substring(urls, "#")).as_py():
+        routed = pc.replace_substring_regex(urls, _HASH_ROUTE, r"\1#/", max_replacements=1)
+        changed = pc.match_substring_regex(urls, _HASH_ROUTE)
+        urls = pc.if_else(changed, pc.replace_substring_regex(routed, "/?#/", "/"), urls)
     for mark in "?#":
         urls = pc.list_element(pc.split_pattern(urls, mark, max_splits=1), 0)
     return trimmed(urls)
@@ -72,7 +88,7 @@ class Rules:
 
     def first(self, urls: Column) -> Array:
         """The first rule that each matches, or -1."""
-        subjects = {True: paths(urls), False: pc.replace_substring_regex(urls, r"^\w+://", "")}
+        subjects = {True: paths(urls), False: pc.replace_substring_regex(urls, _HOST_START, "")}
         chosen = np.full(len(urls), -1)
         for rule, (on_path, regex) in reversed(list(enumerate(self._patterns))):
             chosen[flags(pc.match_substring_regex(subjects[on_path], regex))] = rule
@@ -81,35 +97,11 @@ class Rules:
 
 def _regex(pattern: str) -> str:
     """`/sport/*` covers `/sport` itself, and `/sport` covers `/sport/`."""
-    pattern = re.sub(r"^\w+://", "", pattern)
+    pattern = re.sub(_HOST_START, "", pattern)
     stem, end = (pattern[:-2], "(?:/.*)?") if pattern.endswith("/*") else (pattern, "/?")
-    quoted = ("".join(f"\\x{{{ord(letter):x}}}" for letter in part) for part in stem.split("*"))
-    return f"(?is)^{'.*'.join(quoted)}{end}$"
+    return f"(?is)^{'.*'.join(map(literal, stem.split('*')))}{end}$"
 
 
-class Robots:
-    """Tells crawlers by the patterns of the crawler-user-agents list."""
-
-    def __init__(self) -> None:
-        self._known = {"": False, "-": False}
-
-    def among(self, agents: Column) -> Array:
-        cells, which = distinct(agents)
-        names = cells.to_pylist()
-        if len(self._known) > _REMEMBERED_AGENTS:
-            self._known.clear()
-        if (new := np.array([name not in self._known for name in names], bool)).any():
-            found = np.zeros(new.sum(), bool)
-            for pattern in _crawler_patterns():
-                found |= flags(pc.match_substring_regex(cells.filter(new), pattern))
-            self._known.update(zip(cells.filter(new).to_pylist(), found.tolist(), strict=True))
-        return np.array([self._known[name] for name in names], bool)[which]
-
-
-@cache
-def _crawler_patterns() -> list[str]:
-    """A few hundred to a regex: all in one would outgrow the memory that RE2 allows its DFA."""
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
-
-    patterns = [f"(?:{crawler['pattern']})" for crawler in CRAWLER_USER_AGENTS_DATA]
-    return ["|".join(patterns[start : start + 200]) for start in range(0, len(patterns), 200)]
+def literal(text: str) -> str:
+    """A regex for Arrow that matches just this text."""
+    return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)

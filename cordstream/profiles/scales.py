@@ -32,6 +32,7 @@ _STEPS = {
     name: {word: step for step, words in enumerate(text.split("|")) for word in words.split(",")}
     for name, text in _LADDERS.items()
 }
+KNOWN_STEPS = {word for steps in _STEPS.values() for word in steps if len(word) > 2}
 _DEGREES = {
     "not at all": 0.1,
     "not": 0.2,
@@ -53,11 +54,15 @@ _DEGREES = {
 }
 _DEGREE = re.compile(f"(?:({'|'.join(sorted(filter(None, _DEGREES), key=len)[::-1])}) )?(\\w+)")
 _RANGE = re.compile(
-    r"(?P<below>(?:<=?|under|less than|below|up to) ?)?(?P<above>(?:>=?|over|more than|above) ?)?"
+    r"(?P<below>(?:<=?|under|(?:less|fewer|younger) than|below|up to) ?)?"
+    r"(?P<above>(?:>=?|over|(?:more|older) than|above|at least) ?)?"
     r"[$€£]?(?P<start>[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)?)(?P<thousands>k)?"
-    r"(?P<rest>(?: ?(?:-|to) ?[$€£]?[0-9][0-9,.]*k?)?)"
-    r"(?P<more> ?(?:\+|(?:or |and )?(?:more|over)))?"
+    r"(?P<rest>(?: ?(?:-|to|\u2014) ?[$€£]?[0-9][0-9,.]*k?)?)"
+    r"(?: ?[$€£%]| (?!or |and )[a-z]+){0,3}?"  # a unit, such as `years old`
+    r"(?:(?P<more> ?(?:\+|plus|(?:or |and |& )?(?:more|over|up|above|older|higher|greater)))"
+    r"|(?P<less> (?:or|and|&) (?:less|fewer|under|below|younger)))?(?: [a-z]+){0,3}?"
 )
+_TIME_UNITS = "second|min|hour|day|week|month|year|thousand|million|billion"
 _LABELLED = re.compile(r"([0-9]{1,2}) ?[-=:.)] ?[^\W\d].*")
 
 
@@ -104,16 +109,19 @@ def _degrees(words: dict[str, str]) -> tuple[str, dict[str, float]] | None:
 def _ranges(words: dict[str, str]) -> tuple[str, dict[str, float]] | None:
     """Bands such as `18-29` and `> 60`, and numbered answers such as `1 - poor`."""
     heights: dict[str, float] = {}
+    units: set[frozenset[str]] = set()
     for answer, text in words.items():
         if text in ("none", "more"):
             heights[answer] = float("inf" if text == "more" else "-inf")
         elif match := _LABELLED.fullmatch(text):
             heights[answer] = int(match[1])
         elif match := _RANGE.fullmatch(text):
+            units.add(frozenset(re.findall(_TIME_UNITS, text)))
             in_thousands = match["thousands"] or match["rest"].endswith("k")
             start = float(match["start"].replace(",", "")) * (1000 if in_thousands else 1)
-            nudge = bool(match["above"] or match["more"]) - bool(match["below"])
+            nudge = bool(match["above"] or match["more"]) - bool(match["below"] or match["less"])
             heights[answer] = start + 1e-3 * nudge
         else:
             return None
-    return "numbers in words", heights
+    comparable = len(units - {frozenset()}) <= 1  # unlike `6 months` and `2 years`
+    return ("numbers in words", heights) if comparable else None

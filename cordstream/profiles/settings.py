@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from cordstream.schema.errors import InputError, shorten
 from cordstream.schema.units import Duration, Secret
 
-FileFormat = Literal["csv", "jsonl", "parquet", "xlsx", "sqlite", "seq", "log", "snowplow"]
-Preset = Literal["segment", "rudderstack", "snowplow", "log"]
+FileFormat = Literal["csv", "jsonl", "parquet", "xlsx", "sqlite", "seq", "log", "w3c", "snowplow"]
+PresetName = Literal["segment", "rudderstack", "snowplow", "ga4", "posthog", "log"]
+Text = Annotated[str, Meta(min_length=1)]
 Field = str | tuple[str, ...]
 Edges = tuple[Annotated[int, Meta(ge=1, le=10**7)], ...]
 
@@ -36,7 +37,7 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=0, le=100)] | None, Meta(description="Rows above the header.")
     ] = None
     header_rows: Annotated[
-        Annotated[int, Meta(ge=0, le=2)] | None,
+        Annotated[int, Meta(ge=0, le=3)] | None,
         Meta(description="With 0, the columns are `column_1`, `column_2` and so on."),
     ] = None
     table: Annotated[str | None, Meta(description="The SQLite table, or the xlsx sheet.")] = None
@@ -54,6 +55,10 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True):
     scores: Annotated[
         bool | tuple[str, ...] | None,
         Meta(description="The topics whose cells are scores from 0 to 1; `true` for all."),
+    ] = None
+    ticks: Annotated[
+        dict[str, str] | None,
+        Meta(description="The topics that are tick boxes, each with the column that holds it."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -73,7 +78,7 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     preset: Annotated[
-        Preset | None, Meta(description="Names the fields; `log` is for access logs.")
+        PresetName | None, Meta(description="Names the fields; `log` is for access logs.")
     ] = None
     user: Annotated[
         Field | None, Meta(description="The user's id. In a list, all but the first are anonymous.")
@@ -91,6 +96,15 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
     types: Annotated[tuple[str, ...] | None, Meta(description="The kinds that count.")] = None
     agent: Annotated[Field | None, Meta(description="The field with the user agent.")] = None
     keep_robots: Annotated[bool, Meta(description="Count known crawlers too.")] = False
+    keep_agents: Annotated[
+        tuple[Text, ...], Meta(description="A user agent that holds one of these is a reader's.")
+    ] = ()
+    drop_agents: Annotated[
+        tuple[Text, ...], Meta(description="One that holds one of these is a robot's.")
+    ] = ()
+    log_fields: Annotated[
+        str | None, Meta(description="The `#Fields` line of a W3C log that comes as a stream.")
+    ] = None
     rules: Annotated[
         dict[str, str],
         Meta(description='URL patterns and their topics; the first match wins, and "" drops.'),

@@ -2,9 +2,10 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import partial
 
+import dateutil.parser
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +18,12 @@ from cordstream.schema.limits import MAX_AHEAD_MS
 
 MISSING = -1
 _UNREADABLE = -2
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_PLAIN_DATE = re.compile(
+    rf"(?:[a-z]+,? )?(?:[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}"
+    rf"|(?:[0-9]{{1,2}}[-/ ]{_MONTH}|{_MONTH} [0-9]{{1,2}}),?[-/ ][0-9]{{4}})(?![0-9])"
+)
+LOG_TIME = "%d/%b/%Y:%H:%M:%S %z"
 _UNITS = {"s": 1000, "ms": 1}
 
 
@@ -25,7 +32,11 @@ def read_times(
 ) -> Array:
     """int64, or MISSING. A time without a zone is UTC. Rows with a bad time are rejected."""
     times = _milliseconds(column, form)
-    expected = f"in the format {form!r}" if form else "ISO 8601 or Unix time"
+    expected = (
+        f"in the format {form!r}"
+        if form
+        else "Unix time, or a date that starts with its year or names its month"
+    )
     sieve.reject(
         (times < 0) & (times != MISSING),
         lambda row: (
@@ -49,7 +60,11 @@ def _milliseconds(column: Column, form: str | None) -> Array:
             if number(first) is not None:
                 values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
                 return _from_numbers(values, form)
+            if re.match(r"[0-9]{2}/[A-Za-z]{3}/", first) and form is None:
+                return _from_stamps(pc.strptime(column, LOG_TIME, "s"))
             if first and form is None:
+                column = pc.replace_substring(column, " UTC", "Z") if "UTC" in first else column
+                first = first.replace(" UTC", "Z")
                 zone = "UTC" if set(first[10:]) & set("Z+-") else None
                 return _from_stamps(column.cast(pa.timestamp("ns", zone)))
     return mapped(column, partial(_from_text, form), np.int64)
@@ -73,6 +88,23 @@ def _from_numbers(values: Array, unit: str | None) -> Array:
     return np.where(np.isnan(times), MISSING, np.rint(times)).astype(np.int64)
 
 
+def _moment(folded: str) -> datetime:
+    """Any spelling that leaves no doubt: one that starts with the year, or names the month."""
+    text = re.sub(r"(?:gmt|utc)(?=[+-])|(?<=[0-9]{4}) (?:gmt|utc)$", "", folded).upper()
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.removesuffix(" UTC"))
+    if not _PLAIN_DATE.match(folded):
+        raise ValueError(text)
+    moment: datetime = dateutil.parser.parse(re.sub(r"(/[0-9]{4}):", r"\1 ", text), tzinfos=_zone)
+    return moment
+
+
+def _zone(name: str | None, offset_s: int | None) -> tzinfo:
+    if offset_s is None and name not in (None, "UTC", "GMT", "Z"):
+        raise ValueError(name)  # such as CST, which stands for several zones
+    return timezone(timedelta(seconds=offset_s or 0))
+
+
 def _from_text(form: str | None, cell: str) -> int:
     if is_unknown(folded := fold(cell)):
         return MISSING
@@ -80,10 +112,7 @@ def _from_text(form: str | None, cell: str) -> int:
     if not strptime and (value := number(folded)) is not None:
         return int(_from_numbers(np.array([value]), form)[0])
     try:
-        if form and strptime:
-            moment = datetime.strptime(cell.strip(), form)
-        else:
-            moment = datetime.fromisoformat(folded.upper().removesuffix(" UTC"))
+        moment = datetime.strptime(cell.strip(), form) if form and strptime else _moment(folded)
         return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 + 1e-3)
     except (ValueError, OverflowError, re.error):
         return _UNREADABLE

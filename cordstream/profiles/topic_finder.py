@@ -6,11 +6,20 @@ from functools import lru_cache
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from cordstream.compiled import Array
 from cordstream.profiles import pages
-from cordstream.profiles.columns import Chunk, cell_text, distinct, trimmed
-from cordstream.profiles.fields import Fields, first_filled
+from cordstream.profiles.columns import (
+    Chunk,
+    Column,
+    cell_text,
+    distinct,
+    first_filled,
+    mapped,
+    trimmed,
+)
+from cordstream.profiles.fields import Fields
 from cordstream.profiles.words import Names, fold, is_unknown, number
 from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.limits import MAX_TOPICS_PER_EVENT
@@ -79,9 +88,9 @@ class TopicFinder:
             topics = np.where(topics[:, :1] == UNMATCHED, table.reshape(-1, width)[which], topics)
         return topics
 
-    def labels(self, chunk: Chunk, wanted: Array) -> Counter[str]:
-        """How many of the wanted rows each would-be topic has."""
-        views: Counter[str] = Counter()
+    def labels(self, chunk: Chunk) -> Counter[str]:
+        """How many of the rows each would-be topic has."""
+        views, wanted = Counter[str](), np.ones(len(chunk), bool)
         for labels, which in self._candidates(chunk):
             counts = np.bincount(which[wanted], minlength=len(labels)).tolist()
             names = [split_label(label or "") for label in labels]
@@ -101,17 +110,29 @@ class TopicFinder:
             else None
         )
         named = [
-            self._fields.read(role, chunk) for role in ("topic", "article") if role in self._fields
+            self._fields.read(role, chunk)
+            for role in ("topic", "screen", "article")
+            if role in self._fields
         ]
         cells, which = distinct(first_filled([*([] if found is None else [found]), *named]))
         return Counter(dict(zip(cells.to_pylist(), np.bincount(which).tolist(), strict=True)))
 
+    def _screens(self, chunk: Chunk) -> Iterator[Column]:
+        """An app's screen has no URL, so its name stands for its topic. A page's name does not."""
+        for names in self._fields.alternatives("screen", chunk):
+            if names.null_count < len(names):
+                kinds = self._fields.read("type", chunk) if "type" in self._fields else names
+                on_screen = mapped(kinds, lambda kind: "screen" in fold(kind), bool)
+                yield pc.if_else(on_screen | ("type" not in self._fields), trimmed(names), "")
+
     def _candidates(self, chunk: Chunk) -> Iterator[tuple[list[str | None], Array]]:
         """The sources of a topic, the strongest first: some labels, and which each row has."""
-        named, located, numbered = (
+        located, numbered = (
             distinct(self._fields.read(role, chunk)) if role in self._fields else None
-            for role in ("topic", "url", "article")
+            for role in ("url", "article")
         )
+        names = [*self._fields.alternatives("topic", chunk), *self._screens(chunk)]
+        named = distinct(first_filled(names)) if names else None
         if located:
             located = pages.addresses(located[0]), located[1]
         if self._rules.topics:

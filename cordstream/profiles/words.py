@@ -16,12 +16,12 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2013", "''\"\"--")
 
 # The usual names of columns, squeezed, the likeliest first.
 _ROLES = {
-    "user": "user|userid|uid|anonymousid|domainuserid|userpseudoid"
+    "user": "user|userid|uid|anonymousid|domainuserid|userpseudoid|distinctid|responseid"
     "|(visitor|customer|client|member|reader|respondent|subscriber|account|cookie|device)(id)?"
     "|(session|visit)(id)?|username|id",
     "device": "anonymousid|domainuserid|userpseudoid",
     "topic": "topic|section|category|interest|topics|(topic|section|category|interest)(name|id)"
-    "|.*(topic|section|category)",
+    "|(?!device).*(topic|section|category)",
     "level": "level|rating|score|value|rank|interestlevel|interest",
     "url": "url|pageurl|pagelocation|uri|path|pagepath|urlpath|href|page",
     "time": "ts|timestamp|time|datetime|eventtime|eventtimestamp|createdat|date",

@@ -8,6 +8,7 @@ MAX_SEGMENTS = 256
 MAX_MAP_SIDE = 32
 MAX_ID_BYTES = 512
 MAX_MESSAGE_BYTES = 256 * 1024
+MAX_BATCH_BYTES = 1024 * 1024  # of one message that holds a batch of events
 MAX_NESTING = 32
 MAX_BODY_BYTES = 64 * 1024 * 1024
 MAX_BATCH = 50_000  # profiles or user ids in one HTTP request

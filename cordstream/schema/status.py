@@ -21,6 +21,7 @@ class Skip(StrEnum):
     NOT_SERVED = "errors and redirects"
     NOT_GET = "not GET"
     ASSET = "assets"
+    NO_USER = "by visitors with no id"
     ROBOT = "by robots"
     REFUSED = "with consent refused"
     NO_CONSENT = "with no consent signal"

@@ -13,10 +13,11 @@ from cordstream.config.sections import KafkaSettings, SchemaSettings
 from cordstream.profiles.settings import EventSettings
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
-from cordstream.transports.kafka.interface import Clients, Outgoing, Records
+from cordstream.transports.kafka.interface import Clients, Origin, Outgoing, Records
 from cordstream.transports.kafka.names import TopicNames
 from cordstream.transports.kafka.reading import read_to_end
 from cordstream.transports.producer import profile_messages
+from cordstream.transports.registry import Registry
 from cordstream.wire.batches import LogBatch, RawEvents
 from cordstream.wire.profiles import ProfileDecoder
 
@@ -111,6 +112,7 @@ class _Replayer:
             ProfileDecoder(self._schema, renamed, config.consent.required),
             None,
         )
+        self._registry = config.schema_registry and Registry(config.schema_registry)
         if kafka.events:
             from cordstream.wire.events import EventDecoder
 
@@ -118,6 +120,11 @@ class _Replayer:
 
     def message(self, letter: DeadLetter) -> Outgoing | None:
         keys, values, sent = [letter.key], [letter.value], np.array([letter.timestamp])
+        if self._registry:
+            records = Records(keys, values, sent, lambda _: Origin(-1, -1, []))
+            (keys, values, *_), _ = self._registry.opened(
+                records, letter.topic != self._kafka.events
+            )
         if self._events and letter.topic == self._kafka.events:
             if self._events.decode(values, sent, self._now_ms, keys)[1]:
                 return None

@@ -24,6 +24,7 @@ from cordstream.transports.kafka.interface import Outgoing
 from cordstream.transports.kafka.names import TopicNames
 from cordstream.transports.kafka.topics import ensure_input, ensure_topics
 from cordstream.wire.batches import encode_events
+from cordstream.wire.keys import key_of
 from cordstream.wire.profiles import ProfileDecoder, encode_profiles
 
 _SEND_EVERY = 10_000
@@ -33,10 +34,13 @@ def profile_messages(
     settings: KafkaSettings, schema: Schema, batch: ProfileBatch, consented: bool = False
 ) -> Outgoing:
     """Keyed by user, so that each goes to its home."""
-    values: list[bytes | None] = list(encode_profiles(schema, batch, settings.format, consented))
+    values: list[bytes | None] = list(
+        encode_profiles(schema, batch, settings.plain_format, consented)
+    )
+    keys = batch.ids.tolist()
     for row in (batch.kinds == ERASE).nonzero()[0].tolist():
-        values[row] = None
-    return Outgoing(settings.profiles, batch.ids.tolist(), values)
+        keys[row], values[row] = key_of(keys[row]), None
+    return Outgoing(settings.profiles, keys, values)
 
 
 def event_messages(
@@ -114,9 +118,9 @@ class ProfileProducer:
     def _send_one(self, user: str, message: dict[str, Any] | None) -> None:
         key, value = user.encode(), self._pack(message) if message else None
         self._decoder.check(value, key, wall_ms())
-        if message and self._settings.format == "json":
+        if message and self._settings.plain_format == "json":
             value = msgspec.json.encode(message)
-        self._send(Outgoing(self._settings.profiles, [key], [value]))
+        self._send(Outgoing(self._settings.profiles, [key if message else key_of(key)], [value]))
 
     def send_batch(self, batch: ProfileBatch) -> None:
         for start in range(0, len(batch), _SEND_EVERY):

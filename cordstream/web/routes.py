@@ -96,7 +96,7 @@ async def score_profile(backend: Backend, request: Request) -> Any:
     body = await request.document(requests.RawScore, MAX_MESSAGE_BYTES)
     message = request.encoder({"levels": body.levels})
     with backend.state.reading():
-        batch, rejected = backend.decoder.decode([message], wall_ms(), [b"-"])
+        batch, rejected = backend.decoder.decode([message], wall_ms(), [b"someone"])
         if rejected:
             raise RequestError(422, rejected[0].reason)
         [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]

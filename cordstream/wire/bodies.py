@@ -10,6 +10,7 @@ import numpy as np
 from cordstream.compiled import Array, kernel
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES
+from cordstream.wire.envelopes import with_context
 from cordstream.wire.surrogates import decode_json
 
 JSON, NDJSON, MSGPACK = "application/json", "application/x-ndjson", "application/msgpack"
@@ -64,12 +65,9 @@ def split_events(body: bytes, media_type: str) -> list[bytes]:
             ) from None
         return split_messages(body, NDJSON)
     items = split_messages(bytes(wrapped.batch), JSON)
-    if not wrapped.context:
-        return items
     if len(wrapped.context) * len(items) > MAX_BODY_BYTES:
         raise RequestError(413, "with the batch's `context` in each event, the body is too large")
-    shared = b' {"context":%b,' % bytes(wrapped.context)  # of two equal keys, the later counts
-    return [shared + item[2:] if item[1:2] == b"{" and b":" in item else item for item in items]
+    return with_context(items, bytes(wrapped.context))
 
 
 def _is_json(text: bytes) -> bool:

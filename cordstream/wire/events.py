@@ -1,7 +1,9 @@
 """Click events from a Kafka topic, or from HTTP."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +13,22 @@ from cordstream.profiles.events import EventReader, pseudonymous
 from cordstream.profiles.fields import Fields
 from cordstream.profiles.pseudonyms import pseudonymised, with_pseudonyms
 from cordstream.profiles.settings import ConsentSettings, EventSettings
-from cordstream.profiles.words import Names
 from cordstream.schema.batch import Rejection
-from cordstream.schema.errors import InputError
+from cordstream.schema.errors import InputError, shorten, suggest
 from cordstream.schema.events import Act, Events
-from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
+from cordstream.schema.limits import MAX_AHEAD_MS, MAX_BATCH_BYTES, MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
-from cordstream.wire import records
+from cordstream.wire import log_lines
+from cordstream.wire.envelopes import is_packed
+from cordstream.wire.keys import user_of
+from cordstream.wire.objects import ObjectFields
+
+Split = Callable[[Any], Chunk]
 
 
 class EventDecoder:
-    """Reads one event a message: JSON or msgpack, or a line under the presets for text.
+    """Each message is an event or a batch, in JSON or msgpack; or a line, under some presets.
 
     >>> schema = Schema.uniform(["news", "sports"], ["no", "yes"])
     >>> values = [b'{"user": "u1", "url": "/sports/1"}', b'{"url": "/news"}']
@@ -40,16 +46,12 @@ class EventDecoder:
     ) -> None:
         _refuse_what_needs_a_file(settings)
         self._key = settings.key if pseudonymous(settings) else None
-        self.reader = EventReader(settings, consent or ConsentSettings(), Fields.choose(settings))
+        consent = consent or ConsentSettings()
+        fields = Fields.choose(settings, categories=consent.categories)
+        self.reader = EventReader(settings, consent, fields)
         self.reader.topics.use(schema, renamed)
-        self._preset, names = settings.preset, self.reader.names
-        paths = {name: name.split(".") for name in names}
-        self._objects = records.ObjectFields(paths, self.reader.fields.structured)
-        if self.reads_lines:
-            known = [*(records.LOG_FIELDS if self._preset == "log" else records.SNOWPLOW_FIELDS)]
-            for name in names:
-                if (meant := Names(known).require(name, "events")) != name:
-                    raise InputError(f"events: write {meant!r} for {name!r}")
+        self._objects = ObjectFields(self.reader.names, fields.structured)
+        self._split_lines = _line_format(settings, fields)
 
     @property
     def skipped(self) -> Counter[str]:
@@ -67,45 +69,79 @@ class EventDecoder:
 
         Given the records' `keys`, a tombstone is an erasure of the user whom its key names.
         """
-        sizes = np.array([len(value or b"") for value in values], np.int64)
-        fitting = np.flatnonzero((sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
-        chunk = self._split(
-            [value for value in values if value and len(value) <= MAX_MESSAGE_BYTES]
-        )
-        chunk.places = fitting[chunk.places]
-        chunk.rejections = [Rejection(int(fitting[at]), why) for at, why in chunk.rejections]
-        unfit = np.delete(np.arange(len(values)), fitting).tolist()
-        erased = {at: keys[at] for at in unfit if keys and values[at] is None and _is_id(keys[at])}
-        reason = f"an event needs 1 to {MAX_MESSAGE_BYTES} bytes, and a tombstone a user id as key"
-        chunk.rejections += [Rejection(at, reason) for at in unfit if at not in erased]
-
         stamps = np.array(sent, np.int64)
         stamps[(stamps < 0) | (stamps > now_ms + MAX_AHEAD_MS)] = now_ms
-        events, rejections = self.reader.read(chunk, stamps[chunk.places], now_ms)
+        sizes = np.array([len(value or b"") for value in values], np.int64)
+        fits = (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)
+        for at in np.flatnonzero(~fits & (sizes > 0) & (sizes <= MAX_BATCH_BYTES)).tolist():
+            fits[at] = b'"batch"' in (values[at] or b"")
+        parts, rejections = [], []
+        for split, places in self._by_format(values, np.flatnonzero(fits)):
+            chosen = values if len(places) == len(values) else [values[at] for at in places]
+            chunk = split(chosen).at(places)
+            events, rejected = self.reader.read(chunk, stamps[chunk.places], now_ms)
+            parts.append(pseudonymised(events, self._key) if self._key else events)
+            rejections += rejected
+        if not fits.all():
+            erasures, rejected = self._erasures(values, keys, np.flatnonzero(~fits), stamps)
+            parts, rejections = [*parts, erasures], rejections + rejected
+        first_of_each = {rejection.place: rejection for rejection in reversed(rejections)}
+        return Events.interleave(parts), sorted(first_of_each.values())
+
+    def _by_format(self, values: Sequence[Any], places: Array) -> Iterator[tuple[Split, Array]]:
+        """The presets for text take objects too, since the same events are found in both forms."""
+        if self._split_lines:
+            firsts = [values[at].lstrip(b" ")[:1] for at in places.tolist()]
+            lines = np.array([first != b"{" and not is_packed(first) for first in firsts], bool)
+            if lines.any():
+                yield self._split_lines, places[lines]
+            places = places[~lines]
+        yield self._objects.decode, places
+
+    def _erasures(
+        self, values: Sequence[Any], keys: Sequence[bytes | None], places: Array, stamps: Array
+    ) -> tuple[Events, list[Rejection]]:
+        """Of the records with no value of a fitting size, the tombstones."""
+        erased, rejections = {}, []
+        for at in places.tolist():
+            try:
+                erased[at] = _erased_user(keys[at] if keys and values[at] is None else None)
+            except InputError as error:
+                rejections.append(Rejection(at, str(error)))
+        users, places = Texts.of(erased.values()), np.array([*erased], np.int64)
         if self._key:
-            events = pseudonymised(events, self._key)
-        if erased:
-            users, places = Texts.of(erased.values()), np.array([*erased])
-            if self._key:
-                users, rows = with_pseudonyms(users, places >= 0, self._key)
-                places = places[rows]
-            erasures = Events.acts(Act.ERASE, users, stamps[places], places)
-            events = Events.interleave([events, erasures])
-        return events, sorted(rejections)
-
-    @property
-    def reads_lines(self) -> bool:
-        return self._preset in ("log", "snowplow")
-
-    def _split(self, values: list[bytes]) -> Chunk:
-        if not self.reads_lines:
-            return self._objects.decode(values, msgpack=True)
-        split = records.split_log if self._preset == "log" else records.split_snowplow
-        return split([value.rstrip(b"\r\n").lstrip(b" ") for value in values], self.reader.names)
+            users, rows = with_pseudonyms(users, places >= 0, self._key)
+            places = places[rows]
+        return Events.acts(Act.ERASE, users, stamps[places], places), rejections
 
 
-def _is_id(key: bytes | None) -> bool:
-    return bool(key and len(key) <= MAX_ID_BYTES and key.decode(errors="ignore").encode() == key)
+def _erased_user(key: bytes | None) -> bytes:
+    user = user_of(key or b"")
+    if not user or len(user) > MAX_ID_BYTES or user.decode(errors="ignore").encode() != user:
+        raise InputError(
+            f"an event needs 1 to {MAX_MESSAGE_BYTES} bytes, and a tombstone a user id as key"
+        )
+    return user
+
+
+def _line_format(settings: EventSettings, fields: Fields) -> Split | None:
+    names = fields.names()
+    split: Split
+    if settings.preset == "snowplow":
+        known, split = [*log_lines.SNOWPLOW_FIELDS], partial(log_lines.split_snowplow, names=names)
+    elif settings.preset == "log" and settings.log_fields:
+        known = log_lines.w3c_fields(settings.log_fields) or settings.log_fields.split()
+        split = partial(log_lines.split_w3c, fields=known, names=names)
+    elif settings.preset == "log":
+        known, split = [*log_lines.LOG_FIELDS], partial(log_lines.split_log, names=names)
+    else:
+        return None
+    # Only objects can have other fields, so a name that is nearly one of these is a slip.
+    spelled = {name for some in fields.spellings.values() for name in some}
+    for name in {*fields.names("user"), *fields.names("url")} - spelled - {*known}:
+        if hint := suggest(name, known, cutoff=0.8):
+            raise InputError(f"events: no field {shorten(name)}{hint}")
+    return lambda lines: split([line.rstrip(b"\r\n").lstrip(b" ") for line in lines])
 
 
 def _refuse_what_needs_a_file(settings: EventSettings) -> None:

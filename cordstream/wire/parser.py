@@ -11,6 +11,7 @@ import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
 from cordstream.profiles.consent import GIVEN, NO_SIGNAL, REFUSED, text_signal
+from cordstream.profiles.placeholders import is_placeholder
 from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS
 from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES, MAX_SCALED_FROM
 from cordstream.schema.texts import Texts
@@ -35,6 +36,9 @@ class Fault(IntEnum):
     TS_AHEAD = 14
     BAD_SUPPRESS = 15
     BAD_SCALED_FROM = 16
+    TS_IN_SECONDS = 17
+    PLACEHOLDER = 18
+    WRAPPED_KEY = 19  # not a fault yet: the caller unwraps the key and tries again
 
 
 # What the parser found in one message. `at` is where the faulty value starts.
@@ -58,6 +62,7 @@ _FIELDS = ("user", "levels", "ts", "suppress", "scaled_from", "consent", "gpc")
 _USER, _LEVELS, _TS, _SUPPRESS, _SCALED_FROM, _CONSENT, _GPC = range(7)
 _BROKEN, _NIL, _BOOL, _NUMBER, _TEXT, _LIST, _MAP, _OTHER = range(8)
 _REMOVED = -2
+_SECONDS_FROM, _SECONDS_TO = 10**9, 10**10  # as seconds from 2001, as milliseconds early in 1970
 
 
 class Vocabulary(NamedTuple):
@@ -250,7 +255,7 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
     shape, count, _, at = _header(data, at, end)
     if shape != _MAP:
         return Fault.NOT_A_MAP.value
-    has_levels, dated, fault = False, False, 0
+    has_levels, any_level, dated, fault = False, False, False, 0
     for _ in range(count):
         kind, size, _, start = _header(data, at, end)
         field = -1
@@ -259,15 +264,16 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
         at = start + size if kind == _TEXT else _skip(data, at, end)
         if at < 0:
             return Fault.MALFORMED.value
-        if field == _LEVELS:
-            after, has_levels = _levels(words, data, at, end, ranks, found), True
+        kind, size, number, start = _header(data, at, end)
+        if field == _LEVELS and kind != _NIL:
+            has_levels, any_level = True, size > 0
+            after = _levels(words, data, at, end, ranks, found)
             if after < 0:  # read on, since a refusal counts even beside levels that are wrong
                 fault, after = int(found["fault"]), _skip(data, at, end)
             at = after
             if at < 0:
                 return Fault.MALFORMED.value
             continue
-        kind, size, number, start = _header(data, at, end)
         if field >= _CONSENT and kind != _NIL:
             found["signal"] = max(found["signal"], _signal(field == _GPC, data, at, end))
         if field < 0 or field >= _CONSENT or kind == _NIL:
@@ -292,13 +298,19 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
             return Fault.BAD_SUPPRESS.value
     if at != end:
         return Fault.MALFORMED.value
+    if found["kind"] == ALLOW and any_level:  # a schema may have given the field a default
+        found["kind"] = PROFILE
+    in_seconds = dated and _SECONDS_FROM <= found["ts"] < _SECONDS_TO
+    found["ts"] *= 1000 if in_seconds else 1  # a refusal or a suppression must still take effect
     if found["signal"] == REFUSED and found["kind"] == PROFILE:
         found["kind"] = REFUSE if dated else ERASE
         return Fault.NONE.value
     if fault:
         return fault
     if found["kind"] != PROFILE:
-        return Fault.BAD_SUPPRESS.value if has_levels else Fault.NONE.value
+        return Fault.BAD_SUPPRESS.value if any_level else Fault.NONE.value
+    if in_seconds:
+        return Fault.TS_IN_SECONDS.value
     return Fault.NONE.value if has_levels else Fault.NO_LEVELS.value
 
 
@@ -324,14 +336,19 @@ def _is_utf8(data: Array, at: int, end: int) -> bool:
 
 
 @inline
-def _identify(data: Array, key_start: int, key_size: int, found: Any) -> int:
+def _identify(data: Array, key_start: int, key_size: int, plain_key: bool, found: Any) -> int:
     start, size = found["id_start"], found["id_size"]
+    agree = size == key_size and _same(data, start, data, key_start, size)
+    if key_size and not (plain_key or agree) and data[key_start] in (0x22, 0x7B, 0, 1):
+        return Fault.WRAPPED_KEY.value
     if size < 0 and not key_size:
         return Fault.NO_USER.value
     if size < 0:
         found["id_start"], found["id_size"] = start, size = key_start, key_size
-    elif key_size and not (size == key_size and _same(data, start, data, key_start, size)):
+    elif key_size and not agree:
         return Fault.KEY_DIFFERS.value
+    if found["kind"] == PROFILE and is_placeholder(data, start, size):
+        return Fault.PLACEHOLDER.value
     valid = 0 < size <= MAX_ID_BYTES and _is_utf8(data, start, start + size)
     return Fault.NONE.value if valid else Fault.BAD_USER.value
 
@@ -346,6 +363,7 @@ def parse(
     now_ms: int,
     levels: Array,
     parsed: Array,
+    plain_keys: bool,
 ) -> int:
     """Returns how many are faulty. The texts are all the values, and then all the keys.
 
@@ -366,7 +384,7 @@ def parse(
             if fault and _skip(data, start, end) != end:
                 fault = Fault.MALFORMED.value
         if not fault:
-            fault = _identify(data, starts[count + i], max(sizes[count + i], 0), found)
+            fault = _identify(data, starts[count + i], max(sizes[count + i], 0), plain_keys, found)
         if not fault and found["ts"] > now_ms + MAX_AHEAD_MS:
             if found["kind"] in (
                 ERASE,

@@ -18,6 +18,8 @@ from cordstream.schema.limits import MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.status import Skip
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
+from cordstream.wire.envelopes import NEW_ROWS, opened
+from cordstream.wire.keys import key_of, user_of
 from cordstream.wire.parser import PARSED, Fault, make_vocabulary, parse
 from cordstream.wire.surrogates import decode_json
 
@@ -35,7 +37,9 @@ _REASONS = {
     Fault.NO_LEVELS: "`levels` is missing",
     Fault.BAD_LEVELS: "`levels` must be a map of topics, or a list",
     Fault.BAD_TS: "`ts` must be a number of milliseconds since 1970",
-    Fault.TS_AHEAD: "`ts` is more than a day ahead",
+    Fault.TS_AHEAD: "`ts` is more than a day ahead; it must be in milliseconds",
+    Fault.TS_IN_SECONDS: "`ts` seems to be in seconds; it must be in milliseconds",
+    Fault.PLACEHOLDER: "the user id is a word for no id, such as `null`",
     Fault.BAD_SUPPRESS: "`suppress` must be true or false, and come without `levels`",
     Fault.BAD_SCALED_FROM: "`scaled_from` must be a number of views",
 }
@@ -86,6 +90,9 @@ class ProfileDecoder:
         if json := np.flatnonzero(parsed["fault"] == Fault.JSON).tolist():
             values = _transcode(values, json, reasons)
             texts, levels, parsed = self._parse(values, keys, sent, now_ms)
+        if wrapped := np.flatnonzero(parsed["fault"] == Fault.WRAPPED_KEY).tolist():
+            keys = _unwrap(keys, wrapped, reasons)
+            texts, levels, parsed = self._parse(values, keys, sent, now_ms, plain_keys=True)
         ids = Texts(texts.data, parsed["id_start"].copy(), parsed["id_size"].copy())
         kinds, scaled_from = (
             parsed["kind"].astype(np.uint8),
@@ -110,19 +117,36 @@ class ProfileDecoder:
         texts = np.array([0, max(size, 0), size, len(key), now_ms])
         levels, parsed = np.empty((1, len(self.schema)), np.uint8), np.empty(1, PARSED)
         buffer = np.frombuffer(data, np.uint8)
-        if parse(self._words, buffer, texts[:2], texts[2:4], texts[4:], now_ms, levels, parsed):
-            raise InputError(self.decode([value], now_ms, [key])[1][0].reason)
+        if parse(
+            self._words, buffer, texts[:2], texts[2:4], texts[4:], now_ms, levels, parsed, True
+        ):
+            raise InputError(self.decode([value], now_ms, [key_of(key)])[1][0].reason)
 
     def decode_json_lines(self, lines: Sequence[bytes], now_ms: int) -> Decoded:
         return self.decode([b" " + line for line in lines], now_ms)  # the space rules out msgpack
 
     def _parse(
-        self, values: Sequence[Any], keys: Sequence[Any], sent: Array, now_ms: int
+        self,
+        values: Sequence[Any],
+        keys: Sequence[Any],
+        sent: Array,
+        now_ms: int,
+        plain_keys: bool = False,
     ) -> tuple[Texts, Array, Array]:
         texts = Texts.of(chain(values, keys))
         levels = np.zeros((len(values), len(self.schema)), np.uint8)
         parsed = np.zeros(len(values), PARSED)
-        parse(self._words, texts.data, texts.starts, texts.sizes, sent, now_ms, levels, parsed)
+        parse(
+            self._words,
+            texts.data,
+            texts.starts,
+            texts.sizes,
+            sent,
+            now_ms,
+            levels,
+            parsed,
+            plain_keys,
+        )
         return texts, levels, parsed
 
     def _reason(self, texts: Texts, index: int, found: Any, suggests: bool) -> str:
@@ -178,6 +202,19 @@ class _JsonMessage(msgspec.Struct, gc=False):
     gpc: Any = None
 
 
+def _unwrap(
+    keys: Sequence[bytes | None], wrapped: list[int], reasons: dict[int, str]
+) -> list[bytes | None]:
+    """A key that is no id does no harm to a message that names its user itself."""
+    plain = list(keys)
+    for i in wrapped:
+        try:
+            plain[i] = user_of(keys[i] or b"")
+        except InputError as error:
+            plain[i], reasons[i] = None, str(error)
+    return plain
+
+
 def _transcode(
     values: Sequence[bytes | None], json: list[int], reasons: dict[int, str]
 ) -> list[bytes | None]:
@@ -185,7 +222,10 @@ def _transcode(
     decoder = msgspec.json.Decoder(_JsonMessage | list[msgspec.Raw] | str | float | bool | None)
     for i in json:
         try:
-            message = decode_json(decoder, packed[i].removeprefix(b"\xef\xbb\xbf"))
+            message = decode_json(decoder, text := packed[i].removeprefix(b"\xef\xbb\xbf"))
+            if type(message) is _JsonMessage and message.levels is msgspec.UNSET:
+                inner = opened(text, (*NEW_ROWS, "u"))
+                message = decode_json(decoder, inner[0]) if len(inner) == 1 else message
             packed[i] = msgspec.msgpack.encode(message if type(message) is _JsonMessage else None)
         except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
             packed[i], reasons[i] = b"", f"not valid JSON: {error}"

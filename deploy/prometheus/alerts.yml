@@ -40,7 +40,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Records wait in a partition, and none has been read for 10 minutes.
-          remedy: Look for an open transaction upstream, with `kafka-transactions.sh find-hanging`.
+          remedy: The log says if the schema registry is away. Else look for an open transaction upstream, with `kafka-transactions.sh find-hanging`.
 
       - alert: CordstreamLagging
         expr: |

@@ -42,6 +42,9 @@ def test_a_topic_may_differ_from_the_rest():
     ("text", "message"),
     [
         ("[model]\nsegmnts = 3", "unknown key model.segmnts; did you mean 'segments'"),
+        ('[model]\nsegments = "2"', "model.segments: write 2 without quotes"),
+        ('[model]\nsegments = "all"', "'all' is not a number, or one of 'auto'"),
+        ("[model]\nsegments\u00a0= 2", "line 2.*has a no-break space"),
         ("[modle]", "did you mean 'model'"),
         ("[http]\nexpire_after = '1d'", r"belongs in \[users\]"),
         (

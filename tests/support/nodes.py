@@ -66,7 +66,9 @@ class LocalNode:
         """As `POST /v1/events` does."""
         source = EventInput(self.config, self.store.topics, self.monitor)
         sent = np.full(len(events), self.clock.now_ms())
-        decoded, rejected = source.decode([json.dumps(event).encode() for event in events], sent)
+        decoded, rejected = source.decode(
+            [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events], sent
+        )
         assert not rejected
         list(self.node.role.submit(decoded))
 

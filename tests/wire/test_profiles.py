@@ -10,6 +10,7 @@ from cordstream.schema.batch import ALLOW, ERASE, SUPPRESS, ProfileBatch
 from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema, Topic
+from cordstream.wire.keys import key_of, user_of
 from cordstream.wire.profiles import ProfileDecoder, encode_profiles
 
 NAMES = ("no", "some", "high")
@@ -51,7 +52,7 @@ def test_levels_become_ranks(encode, levels, ranks):
         ({"user": 7, "levels": {}}, "must be text"),
         ({"user": "x" * (MAX_ID_BYTES + 1), "levels": {}}, "1 to 512 bytes"),
         ({"user": "u"}, "`levels` is missing"),
-        ({"user": "u", "levels": None}, "map of topics"),
+        ({"user": "u", "levels": 3}, "map of topics"),
         ({"user": "u", "levels": [0, 0]}, "lists 2 levels for 3 topics"),
         ({"user": "u", "levels": {"nevs": 1}}, "unknown topic 'nevs'; did you mean 'news'?"),
         ({"user": "u", "levels": {"news": 3}}, "unknown level 3 for topic 'news'"),
@@ -62,7 +63,7 @@ def test_levels_become_ranks(encode, levels, ranks):
         ({"user": "u", "levels": {}, "ts": -1}, "`ts` must be"),
         ({"user": "u", "levels": {}, "ts": "now"}, "`ts` must be"),
         ({"user": "u", "levels": {}, "ts": NOW + MAX_AHEAD_MS + 1}, "a day ahead"),
-        ({"user": "u", "levels": {}, "suppress": True}, "without `levels`"),
+        ({"user": "u", "levels": {"news": 1}, "suppress": True}, "without `levels`"),
         ({"user": "u", "levels": {}, "pad": "x" * MAX_MESSAGE_BYTES}, "over 262,144 bytes"),
     ],
 )
@@ -114,7 +115,8 @@ def test_keys_tombstones_and_suppressions():
 @settings(max_examples=600)
 def test_a_key_is_accepted_exactly_when_python_can_decode_it(key):
     valid = key.decode(errors="ignore").encode() == key
-    assert isinstance(one(None, key), ProfileBatch) == valid
+    assert isinstance(one(None, key_of(key) if valid else key), ProfileBatch) == valid
+    assert not valid or user_of(key_of(key)) == key
 
 
 @pytest.mark.parametrize("format", ["json", "msgpack"])

@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+import fastavro
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.json
+import pyarrow.parquet
 
 from ._harness import medians, rate, table
 
@@ -94,14 +97,33 @@ def write_sequences(path: Path, rows: int) -> None:
     path.write_text(f"% topics\n{' '.join(TOPICS)}\n{lines * (rows // 1000)}")
 
 
-def lines_of(template: str) -> Callable[[Path, int], None]:
+def lines_of(template: str, header: str = "") -> Callable[[Path, int], None]:
     def write(path: Path, rows: int) -> None:
         with path.open("w") as file:
+            file.write(header)
             for n, (user, topic, ts) in enumerate(clicks(rows).itertuples(index=False)):
                 fields = {"n": n, "user": user, "topic": topic, "ts": ts, "page": n % 5000}
-                file.write(template % (fields | {"minute": n // 3000 % 60}) + "\n")
+                file.write(
+                    template % (fields | {"minute": n // 3000 % 60, "hex": int(user[1:])}) + "\n"
+                )
 
     return write
+
+
+def as_parquet(write_lines: Callable[[Path, int], None]) -> Callable[[Path, int], None]:
+    def write(path: Path, rows: int) -> None:
+        write_lines(path, rows)
+        pyarrow.parquet.write_table(pyarrow.json.read_json(path), path)
+
+    return write
+
+
+def write_avro(path: Path, rows: int) -> None:
+    kinds = {"user": "string", "topic": "string", "ts": "long"}
+    fields = [{"name": name, "type": kind} for name, kind in kinds.items()]
+    with path.open("wb") as file:
+        schema = {"type": "record", "name": "Click", "fields": fields}
+        fastavro.writer(file, schema, clicks(rows).to_dict("records"))
 
 
 URL = "/%(topic)s/%(page)d"
@@ -110,6 +132,20 @@ SEGMENT |= {"timestamp": "2024-03-01T10:%(minute)02d:00.000Z", "properties": {"u
 SNOWPLOW = {3: "2024-03-01 10:%(minute)02d:00.000", 5: "page_view", 6: "m%(n)d", 15: "%(user)s"}
 SNOWPLOW |= {29: URL, 77: BROWSER}
 LOG = f'%(user)s - - [01/Mar/2024:10:%(minute)02d:00 +0000] "GET {URL} HTTP/1.1" 200 512'
+ADDRESS, TIME = "2001:db8::%(hex)x", "2024-03-01T10:%(minute)02d:00Z"
+BALANCER = (
+    f'h2 {TIME} lb {ADDRESS}:4 10.0.0.8:80 0 0 0 200 200 1 9 "GET {URL} HTTP/2.0" "{BROWSER}"'
+)
+W3C = f"2024-03-01 10:%(minute)02d:00 {ADDRESS} GET {URL} 200"
+REQUEST = {"client_ip": ADDRESS, "method": "GET", "uri": URL, "headers": {"User-Agent": [BROWSER]}}
+CADDY = {"ts": TIME, "status": 200, "request": REQUEST}
+PARAMETERS = {"page_title": "A title", "page_location": URL, "source": "direct", "engaged": "1"}
+GA4 = {"event_name": "page_view", "user_pseudo_id": "%(user)s", "event_timestamp": "%(ts)d000"}
+GA4["event_params"] = [{"key": k, "value": {"string_value": v}} for k, v in PARAMETERS.items()]
+POSTHOG = {"uuid": "m%(n)d", "event": "$pageview", "distinct_id": "%(user)s", "timestamp": TIME}
+POSTHOG["properties"] = {"$current_url": URL, "$raw_user_agent": BROWSER, "$is_identified": False}
+ROW = {"id": "%(n)d", "user_id": "%(user)s", "url": URL, "ts": TIME}
+
 READERS: dict[str, tuple[int, Callable[[Path, int], object]]] = {
     "sequences": (500_000, write_sequences),
     "messages": (50_000, lines_of('{"user": "u%(n)d", "levels": {"%(topic)s": "high"}}')),
@@ -119,13 +155,22 @@ READERS: dict[str, tuple[int, Callable[[Path, int], object]]] = {
         lambda p, rows: wide(rows).to_json(p, orient="records", lines=True),
     ),
     "Parquet": (200_000, lambda path, rows: wide(rows).to_parquet(path)),
-    "xlsx": (2_000, write_xlsx),
+    "xlsx": (10_000, write_xlsx),
     "SQLite": (30_000, write_sqlite),
     "long CSV": (300_000, write_long),
     "events CSV": (300_000, lambda path, rows: clicks(rows).to_csv(path, index=False)),
     "Segment JSON": (50_000, lines_of(json.dumps(SEGMENT | {"context": {"userAgent": BROWSER}}))),
     "Snowplow TSV": (30_000, lines_of("\t".join(SNOWPLOW.get(at, "") for at in range(131)))),
     "access log": (50_000, lines_of(f'{LOG} "-" "{BROWSER}"')),
+    "access log behind proxies": (50_000, lines_of(f'{LOG} "-" "{BROWSER}" "{ADDRESS}, 10.0.0.5"')),
+    "load balancer log": (50_000, lines_of(BALANCER)),
+    "W3C log": (50_000, lines_of(W3C, "#Fields: date time c-ip cs-method cs-uri-stem sc-status\n")),
+    "Caddy JSON": (50_000, lines_of(json.dumps(CADDY))),
+    "GA4 JSON": (30_000, lines_of(json.dumps(GA4))),
+    "GA4 Parquet": (30_000, as_parquet(lines_of(json.dumps(GA4)))),
+    "PostHog JSON": (50_000, lines_of(json.dumps(POSTHOG))),
+    "Debezium JSON": (50_000, lines_of(json.dumps({"op": "c", "after": ROW}))),
+    "events Avro": (50_000, write_avro),
 }
 
 

@@ -5,66 +5,59 @@ from collections.abc import Iterator
 from dataclasses import replace as changed
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from cordstream.profiles import marks
+from cordstream.profiles import marks, pages
 from cordstream.profiles.columns import Chunk, flags, texts, trimmed
 from cordstream.profiles.events import EventReader, needs_time
 from cordstream.profiles.fields import Fields
+from cordstream.profiles.settings import EventSettings
 from cordstream.profiles.tally import Tally
+from cordstream.profiles.words import column_for, listed
 from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
 from cordstream.schema.events import Events
 from cordstream.schema.texts import Texts
+from cordstream.transports.files.field_map import FieldMap, preset_of
+from cordstream.transports.files.lines import W3cTable
 from cordstream.transports.files.source import Request
 from cordstream.transports.files.table import Table
-from cordstream.wire.records import split_log
 
 _HEAD_BYTES = 2**20  # by which a file of events with no ids and no times is known again
 
 
 class ClickFile:
     def __init__(self, request: Request, table: Table) -> None:
-        self.table, self._now_ms = table, request.now_ms
-        self.settings = settings = replace(
-            request.events, preset=request.events.preset or table.preset
-        )
-        if (settings.preset == "log") != (table.preset == "log"):
-            raise InputError("events.preset is `log` for access logs, and for nothing else")
-        self.fields = Fields.choose(settings, table.names, table.is_open)
-        if needs_time(settings) and "time" not in self.fields:
+        self.table, self._now_ms, consent = table, request.now_ms, request.config.consent
+        self.settings = _completed(request, table)
+        self.fields = Fields.choose(self.settings, table.names, table.is_open, consent.categories)
+        self.map = FieldMap(table, self.fields, self.settings)
+        if needs_time(self.settings) and not self.has("time"):
             raise InputError("decay and visits need each event's time; set events.time")
-        self.reader = EventReader(settings, request.config.consent, self.fields)
-        self._columns = {name: self._column(name) for name in self.reader.names}
-        table.structured = [self._columns[name] or "" for name in self.fields.structured]
+        if self.settings.preset and not self.has("user"):
+            expected = listed(self.fields.roles.get("user", ()))
+            raise InputError(f"the preset finds none of {expected}; set events.user, or another")
+        self.reader = EventReader(self.settings, consent, self.fields)
         self._tally, digest = Tally(), hashlib.blake2b(table.file.head(_HEAD_BYTES), digest_size=8)
-        self._digest = np.frombuffer(digest.digest(), np.uint64)
+        self._digest, self._rows = np.frombuffer(digest.digest(), np.uint64), 0
 
-    def _column(self, name: str) -> str | None:
-        """None for a usual field that the table lacks."""
-        table, roles = self.table, self.fields.roles
-        if table.known.find(name) is None:
-            named = [role for role in roles if name in self.fields.names(role)]
-            no_logins = name == "user" and len(roles["user"]) > 1
-            if no_logins or not any(getattr(self.settings, role, None) for role in named):
-                return name if table.is_open else None
-            if table.is_open and not any(len(roles[role]) == 1 for role in named):
-                return name
-        return table.column(name, "events")
+    def has(self, role: str) -> bool:
+        return any(map(self.map.has, self.fields.roles.get(role, ())))
 
     def chunks(self) -> Iterator[Chunk]:
-        for chunk in self.table.chunks([*dict.fromkeys(filter(None, self._columns.values()))]):
-            chunk.columns = {
-                name: chunk.columns[column] if column else pa.nulls(len(chunk), pa.string())
-                for name, column in self._columns.items()
-            }
-            yield chunk
+        self._rows = 0
+        return self.map.chunks()
 
     def read(self, chunk: Chunk) -> tuple[Events, list[Rejection]]:
-        """Views with no id get their number among the like ones of this file."""
-        events, rejections = self.reader.read(chunk, None, self._now_ms)
+        """The events' places are rows of the chunk, since several may be on one line.
+
+        Views with no id get their number among the like ones of this file.
+        """
+        rows = Chunk(chunk.columns, np.arange(len(chunk)), [], chunk.ignored)
+        events, rejected = self.reader.read(rows, None, self._now_ms)
+        rejections = chunk.rejections + Chunk({}, rows.places, rejected).at(chunk.places).rejections
+        before, self._rows = self._rows, self._rows + len(chunk)
         found = events.marks.copy()
         if (dated := marks.origins(found) == marks.UNNUMBERED).any():
             hashes = found[dated] & marks.HASH_BITS
@@ -72,26 +65,36 @@ class ClickFile:
                 marks.mixed(hashes, self._tally.number(hashes)), marks.IN_FILE
             )
         if (bare := (found == 0) & (events.topics >= 0)).any():
-            rows = marks.mixed(marks.mixed(self._digest, events.places[bare]), events.topics[bare])
-            found[bare] = marks.marked(rows, marks.IN_FILE)
+            hashes = marks.mixed(self._digest, before + events.places[bare])
+            found[bare] = marks.marked(marks.mixed(hashes, events.topics[bare]), marks.IN_FILE)
         return changed(events, marks=found), rejections
 
     def robots(self) -> Texts:
         """Where no user agent is logged, a robot shows itself by asking for robots.txt."""
         if self.settings.preset != "log" or self.settings.keep_robots:
             return Texts.empty(0)
-        blocks = (block.data for block in self.table.file.blocks(lenient=True))
-        lines = [
-            line
-            for data in blocks
-            if b"/robots.txt" in data
-            for line in data.split(b"\n")
-            if b"/robots.txt" in line
-        ]
-        if not lines:
-            return Texts.empty(0)
-        chunk = split_log(lines, self.reader.names)
-        asks = flags(pc.equal(chunk.columns["path"], "/robots.txt"))
-        if "agent" in chunk.columns:
-            asks &= flags(pc.less_equal(pc.binary_length(chunk.columns["agent"]), 1))
-        return texts(trimmed(self.fields.read("user", chunk.where(asks))))
+        found = [Texts.empty(0)]
+        for chunk in self.map.chunks(holding=b"/robots.txt"):
+            paths = pages.paths(pages.addresses(self.fields.read("url", chunk)))
+            asks = flags(pc.equal(paths, "/robots.txt"))
+            if "agent" in self.fields:
+                asks &= texts(trimmed(self.fields.read("agent", chunk))).sizes <= 1
+            found.append(texts(trimmed(self.fields.read("user", chunk.where(asks)))).compact())
+        return Texts.concatenate(found)
+
+
+def _completed(request: Request, table: Table) -> EventSettings:
+    """The settings, with what the file shows and a stream would have to be told."""
+    settings = request.events
+    settings = replace(settings, preset=settings.preset or preset_of(table, settings))
+    if table.preset == "log" and settings.preset != "log":
+        raise InputError("an access log needs `log` as events.preset")
+    if isinstance(table, W3cTable):
+        settings = replace(settings, log_fields=" ".join(table.names))
+    if table.holds_changes and not settings.preset and settings.id is None:
+        keys = column_for("id", table.names) or table.find("id")
+        settings = replace(settings, id=keys if keys != column_for("user", table.names) else None)
+    if settings.preset in ("ga4", "snowplow") and not (settings.type or settings.types):
+        kinds = table.find("event") or table.find("event_name")  # a query may have left them out
+        settings = settings if kinds or table.preset else replace(settings, type="")
+    return settings

@@ -28,6 +28,7 @@ from cordstream.schema.topics import Schema
 from cordstream.store.writer import new_layout
 from cordstream.transports.files.articles import read_articles
 from cordstream.transports.files.click_file import ClickFile
+from cordstream.transports.files.doubts import doubts
 from cordstream.transports.files.limits import batch_rows
 from cordstream.transports.files.source import Request, Source, naming
 from cordstream.transports.files.table import Table
@@ -62,18 +63,16 @@ class ClickSource(Source):
             role: names
             for role, every in file.fields.roles.items()
             if role in ROLES
-            if (
-                names := [
-                    name
-                    for name in every
-                    if getattr(settings, role) or file.table.known.find(name) is not None
-                ]
-            )
+            if (names := [one for one in every if getattr(settings, role) or file.map.has(one)])
         }
         found = {role: one[0] if len(one) == 1 else one for role, one in there.items()}
         if len(users := file.fields.roles["user"]) > 1:  # each may turn up later in the file
             found["user"] = [*users]
-        self.findings.events = {"preset": settings.preset} if settings.preset else found
+        shown = {key: getattr(settings, key) for key in ("preset", "log_fields", "type")}
+        shown = {key: value for key, value in shown.items() if value is not None}
+        self.findings.events = shown if settings.preset else found
+        file.reader.topics.articles = self._articles
+        self.notes += doubts(file.reader, next(filter(len, file.chunks()), None))
         if not settings.preset and self._request.config.events is None:
             roles = ", ".join(f"{role} in {listed(one)}" for role, one in there.items())
             self.notes.append(f"read as click events: {roles} (input.layout)")
@@ -100,14 +99,13 @@ class ClickSource(Source):
         spellings: dict[str, str] = {}
         seen = 0
         for file, chunk in ((f, chunk) for f in self._click_files() for chunk in self._chunks(f)):
-            for label, count in file.reader.labels(chunk).most_common():
+            for label, count in file.reader.topics.labels(file.reader.views(chunk)).most_common():
                 if len(label) <= MAX_NAME_CHARS:
                     views[spellings.setdefault(fold(label), label)] += count
             seen += len(chunk) + len(chunk.rejections)
             if seen >= _SAMPLE_EVENTS or len(views) > _MOST_LABELS:
                 self.notes.append(f"topics are those of the first {seen:,} events")
                 break
-        self._first.reader.skipped.clear()
         ranked = sorted(views, key=lambda label: (-views[label], label))
         if rare := ranked[_MOST_TOPICS:]:
             self.notes.append(f"kept the {_MOST_TOPICS} busiest topics; left out {listed(rare)}")
@@ -155,9 +153,8 @@ class ClickSource(Source):
                 events, bad = file.read(chunk)
                 rejections = [Rejection(line, where + reason) for line, reason in bad]
                 self._count(len(chunk) + len(chunk.rejections) - len(bad), rejections)
-                self._unmatched = Counter(
-                    dict((self._unmatched + file.reader.unmatched).most_common(200))
-                )
+                unmatched = (self._unmatched + file.reader.unmatched).most_common(200)
+                self._unmatched, file.reader.unmatched = Counter(dict(unmatched)), Counter()
                 if len(robots):
                     events = events[~np.isin(fingerprints(events.users), robots)]
                 yield file, chunk, self._hidden(file, events)

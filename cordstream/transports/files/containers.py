@@ -1,11 +1,10 @@
 """Tables inside binary files: Parquet, xlsx and SQLite. A row's place is its number."""
 
 import sqlite3
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from cordstream.transports.files.streams import Input, check_expansion
 from cordstream.transports.files.table import HEAD_ROWS, Table, check_width, find_header
 
 _PYTHON_CELLS = 500_000  # in a chunk, where each is an object
-_SHEET_ROWS = 2**20  # Excel's own limit
 
 
 class ParquetTable(Table):
@@ -43,28 +41,38 @@ class ParquetTable(Table):
             if any(group.total_byte_size > limits.MAX_ROW_GROUP_BYTES for group in groups):
                 raise InputError("a row group is over 4 GiB; write smaller ones")
         check_width(len(fields))
-        lists = [
-            field.name
-            for field in fields
-            if pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
-        ]
-        topics = column_for("topic", lists)  # no other list is of any use
-        self.names = [f.name for f in fields if not pa.types.is_nested(f.type) or f.name == topics]
+        lists = [field.name for field in fields if pa.types.is_nested(field.type)]
+        topics = column_for("topic", lists)
+        self.names = [f.name for f in fields if f.name not in lists or f.name == topics]
+        parents = {name.rsplit(".", up)[0] for name in fields.names for up in (1, 2, 3)}
+        self._nested = Names(sorted({*lists, *parents} - {*self.names}))
+
+    def find(self, name: str) -> str | None:
+        """A list or a struct is read only if it is asked for, and then as JSON."""
+        place = self._nested.find(name)
+        return super().find(name) or (None if place is None else self._nested.names[place])
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         done, rows = 0, min(limits.batch_rows(len(names), 2**21), 65536)
         with _readable_as("Parquet"):
             for batch in self._reader.iter_batches(rows, columns=names, use_threads=False):
-                table = _flattened(pa.Table.from_batches([batch]))
+                found = _columns(pa.Table.from_batches([batch]))
                 places = np.arange(done + 1, (done := done + len(batch)) + 1)
                 self.file.progress = done / max(self._reader.metadata.num_rows, done)
-                yield Chunk({name: _plain(table[name].combine_chunks()) for name in names}, places)
+                yield Chunk({name: _plain(found[name].combine_chunks()) for name in names}, places)
 
 
 def _flattened(table: Any) -> Any:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    """By their dotted names, at every depth."""
+    found = dict(zip(table.column_names, table.columns, strict=True))
+    nested = any(map(pa.types.is_struct, table.schema.types))
+    return found | _columns(table.flatten()) if nested else found
 
 
 def _plain(column: Column) -> Column:
@@ -91,49 +99,47 @@ class SheetTable(Table):
     """One sheet of a workbook. A formula counts as the value that was saved with it."""
 
     def __init__(self, file: Input, settings: InputSettings) -> None:
-        import openpyxl
+        from python_calamine import CalamineWorkbook
 
         super().__init__(file, settings)
-        stream = file.cleanup.enter_context(file.plain_path().open("rb"))
-        with _readable_as("xlsx"), warnings.catch_warnings(action="ignore"):
+        with _readable_as("xlsx"), file.plain_path().open("rb") as stream:
             _check_parts(zipfile.ZipFile(stream))
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-        heads = {sheet.title: self._head(sheet) for sheet in book.worksheets}
-        cells = {name: sum(map(bool, sum(head, []))) for name, head in heads.items()}  # noqa: RUF017
-        name = _chosen(settings, list(heads)) or max(cells, key=cells.__getitem__, default="")
-        self.names, self._skipped, self.notes = find_header(heads.get(name, []), settings)
-        if settings.table is None and sum(map(bool, cells.values())) > 1:
-            self.notes.append(f"read only the fullest sheet, {shorten(name)} (input.table)")
-        self._sheet = book[name]
+            stream.seek(0)
+            book = CalamineWorkbook.from_filelike(stream)
+            given = _chosen(settings, book.sheet_names)
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in ([given] if given else book.sheet_names)
+            )
+            self._sheet = max(sheets, key=lambda sheet: sum(map(bool, chain(*_head(sheet)))))
+        check_width(self._sheet.width)
+        self.names, self._skipped, self.notes = find_header(_head(self._sheet), settings)
+        if not given and len(book.sheet_names) > 1:
+            name = shorten(self._sheet.name)
+            self.notes.append(f"read only the fullest sheet, {name} (input.table)")
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        self.file.progress = None
-        rows = islice(enumerate(self._rows(self._sheet), 1), self._skipped, None)
-        filled = ((at, row) for at, row in rows if any(map(_is_filled, row)))
-        wanted = {name: self.names.index(name) for name in names}
-        while some := list(islice(filled, limits.batch_rows(len(self.names), _PYTHON_CELLS))):
-            columns = {
-                name: from_values([row[at] if at < len(row) else None for _, row in some])
-                for name, at in wanted.items()
-            }
-            yield Chunk(columns, np.array([place for place, _ in some]))
+        rows, done = islice(_rows(self._sheet), self._skipped, None), self._skipped
+        while some := list(islice(rows, limits.batch_rows(len(self.names), _PYTHON_CELLS))):
+            cells = dict(zip(self.names, zip(*some, strict=True), strict=False))
+            filled = np.array([any(map(_is_filled, row)) for row in some])
+            places = np.arange(done + 1, (done := done + len(some)) + 1)
+            self.file.progress = done / max(self._sheet.total_height, done)
+            yield Chunk({name: from_values(cells[name]) for name in names}, places).where(filled)
 
-    def _head(self, sheet: Any) -> list[list[str]]:
-        rows = [list(map(cell_text, row)) for row in islice(self._rows(sheet), HEAD_ROWS)]
-        width = max((at for row in rows for at, cell in enumerate(row, 1) if cell), default=0)
-        return [[*row[:width], *[""] * (width - len(row))] for row in rows]
 
-    def _rows(self, sheet: Any) -> Iterator[Sequence[Any]]:
-        sheet.reset_dimensions()  # some programs state too small a size, which would cut the read
-        with _readable_as("xlsx"):
-            for count, row in enumerate(sheet.iter_rows(values_only=True), 1):
-                if count > _SHEET_ROWS:
-                    raise InputError(f"a sheet has over {_SHEET_ROWS:,} rows")
-                yield row
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    return sheet.iter_rows() if sheet.height else iter(())
+
+
+def _head(sheet: Any) -> list[list[str]]:
+    rows = [list(map(cell_text, row)) for row in islice(_rows(sheet), HEAD_ROWS)]
+    width = max((at for row in rows for at, cell in enumerate(row, 1) if cell), default=0)
+    return [row[:width] for row in rows]
 
 
 def _is_filled(cell: Any) -> bool:
-    return cell is not None and bool(str(cell).strip())
+    return bool(str(cell).strip())
 
 
 def _check_parts(archive: zipfile.ZipFile) -> None:

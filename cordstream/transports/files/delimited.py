@@ -3,15 +3,16 @@
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from cordstream.compiled import Array, kernel
+from cordstream.compiled import Array, inline, kernel
 from cordstream.compiled.cores import shared_map
 from cordstream.profiles.columns import Chunk
 from cordstream.profiles.settings import InputSettings
@@ -19,7 +20,7 @@ from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
 from cordstream.schema.texts import Texts
 from cordstream.transports.files.limits import MAX_LINE_CHARS
-from cordstream.transports.files.streams import Input
+from cordstream.transports.files.streams import Block, Input
 from cordstream.transports.files.table import HEAD_ROWS, Table, find_header
 
 _LINE_FEED, _QUOTE, _SPACE = b'\n" '
@@ -43,13 +44,17 @@ class DelimitedTable(Table):
     def _rows(self) -> Iterator[tuple[Texts, Array, Array]]:
         """Each block's whole rows, with their lines and widths."""
         rest, line = b"", self._first_line
-        for block in self.file.blocks():
+        for block in chain(self.file.blocks(), [Block(b"", sys.maxsize, 0)]):
             data = rest + block.data
             if block.first_line < self._first_line:
                 data = data.split(b"\n", self._first_line - block.first_line)[-1]
-            text = np.frombuffer(data, np.uint8)
-            ends, lines, widths = np.empty((3, block.lines), np.int64)
-            count, line, sound = _find_rows(text, ord(self._delimiter), line, ends, lines, widths)
+            text, form = np.frombuffer(data, np.uint8), (ord(self._delimiter), len(self.names))
+            found = np.empty((4, block.lines + rest.count(b"\n")), np.int64)
+            count, line, sound = _find_rows(text, *form, not block.lines, line, found)
+            ends, lines, widths, strays = found[:, :count]
+            if strays.any():  # Arrow would take them to open cells
+                (text := text.copy())[strays[strays > 0] - 1] = _SPACE
+                data = text.tobytes()
             rest = data[ends[count - 1] :] if count else data
             if not sound or len(rest) > MAX_LINE_CHARS:
                 break
@@ -113,15 +118,40 @@ def _delimiter(head: str) -> str:
     return max("\t;|,", key=agreement) if re.search("[\t;|]", head) else ","
 
 
+@inline
+def _is_stray(text: Array, at: int, delimiter: int, usual: int, width: int, last: bool) -> bool:
+    """Whether a quote is only a letter: every line that its cell would cover is a whole row.
+
+    Prose in a last column may have as many commas by chance, but hardly on three lines.
+    """
+    lines, closed, doubtful = 0, False, width == usual and delimiter != ord("\t")
+    while at < len(text):
+        byte, at = text[at], at + 1
+        if byte == _QUOTE and not closed:
+            closed = at == len(text) or text[at] != _QUOTE
+            at += not closed
+            if closed and not lines:
+                return False
+        elif byte == _LINE_FEED:
+            if width != usual:
+                return False
+            lines, width = lines + 1, 1
+            if closed:
+                break
+        width += byte == delimiter
+    return (closed or last or lines > 2) and (lines > 2 or not doubtful)
+
+
 @kernel
 def _find_rows(
-    text: Array, delimiter: int, line: int, ends: Array, lines: Array, widths: Array
+    text: Array, delimiter: int, usual: int, last: bool, line: int, found: Array
 ) -> tuple[int, int, bool]:
-    """Where each row ends, its first line, and its width, which is 0 if it is blank.
+    """For each row: its end, its first line, its width or 0, and the end of any stray quote.
 
     Returns the count, the line after them, and False if a stray quote has swallowed lines.
     """
-    count = at = inner = 0
+    ends, lines, widths, strays = found[0], found[1], found[2], found[3]
+    count = at = inner = stray = 0
     width, filled, cell = 1, False, 0
     while at < len(text):
         byte = text[at]
@@ -130,8 +160,13 @@ def _find_rows(
             width, cell = width + 1, at
         elif byte == _LINE_FEED:
             ends[count], lines[count], widths[count] = at, line, width * filled
+            strays[count], stray = stray, 0
             count, line = count + 1, line + inner + 1
             width, filled, cell, inner = 1, False, at, 0
+        elif (
+            byte == _QUOTE and at - 1 == cell and _is_stray(text, at, delimiter, usual, width, last)
+        ):
+            stray = at
         elif byte == _QUOTE and at - 1 == cell:
             before = inner
             while at + 1 < len(text) and (text[at] != _QUOTE or text[at + 1] == _QUOTE):

@@ -11,7 +11,9 @@ _MAGIC: dict[bytes, FileFormat] = {
     b"PK\x03\x04": "xlsx",
     b"SQLite format 3\0": "sqlite",
 }
-_LOG_LINE = re.compile(rb'(\S+ ){3,4}\[\d+/\w+/\d+:[^\]]*\] "')
+_LOG_LINE = re.compile(
+    rb'(?:\S+ +){3}.*?(?:\[\d+/\w+/\d+:[^\]]*\] "|[ }]"[A-Za-z]+ \S+ HTTP/[\d.]+")'
+)
 _SEQUENCE = re.compile(rb"\s*\d+([ \t]+\d+)*\s*")
 
 
@@ -35,6 +37,8 @@ def _text_format(lines: list[bytes], name: str) -> FileFormat:
         raise InputError("JSON needs one object on each line; `jq -c '.[]'` converts an array")
     if 2 * sum(line.startswith(b"{") for line in lines) >= len(lines):
         return "jsonl"
+    if any(line[:8].lower() == b"#fields:" for line in lines):
+        return "w3c"
     if any(map(_LOG_LINE.match, lines)):
         return "log"
     if any(line.count(b"\t") == 130 and re.search(rb"\t\d{4}-\d\d-\d\d ", line) for line in lines):

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,6 +22,7 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.schema.errors import InputError
 from cordstream.transports.files import limits
+from cordstream.wire.envelopes import opened
 
 _PIECE = 1024 * 1024
 _DAMAGE = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -89,10 +90,12 @@ class Input:
             if filled.any():
                 yield list(compress(lines, filled)), np.flatnonzero(filled) + block.first_line
 
-    def first_objects(self, chars: int = 256 * 1024) -> Iterator[dict[str, Any]]:
-        """The JSON objects among the first lines."""
+    def first_objects(
+        self, chars: int = 256 * 1024, opening: bool = True
+    ) -> Iterator[dict[str, Any]]:
+        """The JSON objects among the first lines, or those in their envelopes."""
         for lines, _ in islice(self.lines(chars), 1):
-            for line in lines:
+            for line in chain.from_iterable(map(opened, lines)) if opening else lines:
                 with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     yield msgspec.json.decode(line, type=dict)
 
@@ -181,6 +184,10 @@ def _decompressed(file: io.BufferedReader) -> Any:
         import pyarrow  # the zstandard package reads a truncated stream without complaint
 
         return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
+    if magic.startswith(b"Obj\x01"):
+        from cordstream.transports.files.avro import as_json_lines
+
+        return as_json_lines(file)
     if magic.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(file)
         members = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cordstream.profiles.columns import Chunk, trimmed
-from cordstream.profiles.settings import InputSettings, Preset
+from cordstream.profiles.settings import InputSettings, PresetName
+from cordstream.profiles.surveys import is_qualtrics, survey_header_rows
 from cordstream.profiles.words import Names, column_for, fold, number
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_NAME_CHARS
@@ -26,8 +27,9 @@ class Table(ABC):
     """Each call of `chunks` reads from the start."""
 
     names: list[str]
-    preset: Preset | None = None  # the events that the format is known to hold
+    preset: PresetName | None = None  # the events that the format is known to hold
     is_open = False  # whether any field may turn up, and not only those in `names`
+    holds_changes = False  # whether its rows are a database's, each with its key in `id`
     structured: Sequence[str] = ()  # the columns whose lists and objects are wanted, as JSON
 
     def __init__(self, file: Input, settings: InputSettings) -> None:
@@ -37,9 +39,17 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]: ...
 
+    def chunks_holding(self, text: bytes, names: Sequence[str]) -> Iterator[Chunk]:
+        """At least the rows that hold this text. Some formats can pass over the others quickly."""
+        return self.chunks(names)
+
+    def find(self, name: str) -> str | None:
+        """The column that `name` means, if there is one."""
+        return None if (place := self.known.find(name)) is None else self.names[place]
+
     def column(self, name: str, purpose: str) -> str:
         """The column that a config means by `name`."""
-        return self.known.require(name, purpose)
+        return self.find(name) or self.known.require(name, purpose)
 
     @cached_property
     def known(self) -> Names:
@@ -72,7 +82,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: list[list[str]], settings: InputSettings) -> Header:
-    """Pass over titles, then take no, one or two rows of names.
+    """Pass over titles, then take up to three rows of names.
 
     >>> find_header([["Survey"], [], ["id", "news"], ["u1", "high"]], InputSettings())[:2]
     (['id', 'news'], 3)
@@ -91,7 +101,9 @@ def find_header(rows: list[list[str]], settings: InputSettings) -> Header:
     if settings.header_rows is None and count != 1:
         notes.append(f"found {count or 'no'} header rows (input.header_rows)")
     count = min(count, len(body))
-    names = [] if count == 0 else body[0] if count == 1 else _joined(body[0], body[1])
+    names = [] if count == 0 else body[0]
+    if count > 1 and not is_qualtrics(names):  # whose second row holds the questions in full
+        names = _joined(names, body[1])
     names = _padded(names, body[count:])
     return Header(_unique(names), filled[count - 1] + 1 if count else filled[0], notes)
 
@@ -121,6 +133,8 @@ def _header_rows(body: list[list[str]]) -> int:
     if len(below) < 2:
         return 1
     second = below[0]
+    if surveys := survey_header_rows(top, below):
+        return surveys
     gaps = [at for at in range(1, len(second)) if second[at] and not any(top[at : at + 1])]
     spans = bool(gaps) and len(top) >= len(second) and all(second[at - 1] for at in gaps)
     return 2 if spans and (not second[0] or not _like_data(second, below[1:])) else 1

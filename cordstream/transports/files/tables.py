@@ -5,7 +5,7 @@ from cordstream.schema.errors import InputError
 from cordstream.transports.files.containers import ParquetTable, SheetTable, SqliteTable
 from cordstream.transports.files.delimited import DelimitedTable
 from cordstream.transports.files.formats import format_of, holds_messages
-from cordstream.transports.files.lines import JsonTable, LogTable, SnowplowTable
+from cordstream.transports.files.lines import JsonTable, LogTable, SnowplowTable, W3cTable
 from cordstream.transports.files.streams import Input
 from cordstream.transports.files.table import Table
 
@@ -16,6 +16,7 @@ _TABLES: dict[str, type[Table]] = {
     "xlsx": SheetTable,
     "sqlite": SqliteTable,
     "log": LogTable,
+    "w3c": W3cTable,
     "snowplow": SnowplowTable,
 }
 

@@ -56,7 +56,7 @@ def _views(
     views["page"] = events.topics
     if "url" in file.fields and settings.min_page_views > 1:
         urls = texts(pages.addresses(as_text(file.fields.read("url", chunk))))
-        views["page"] = fingerprints(urls[np.searchsorted(chunk.places, events.places)])
+        views["page"] = fingerprints(urls[events.places])
     return views
 
 

@@ -8,15 +8,17 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
-from cordstream.profiles.cells import UNREADABLE
+from cordstream.profiles.cells import UNREADABLE, TickReader
 from cordstream.profiles.columns import Chunk, Sieve, trimmed
 from cordstream.profiles.consent import REFUSED
-from cordstream.profiles.inference import MOST_CELLS, guess_columns
+from cordstream.profiles.inference import MOST_CELLS, Guess, guess_columns
+from cordstream.profiles.surveys import TICK_LEVELS, find_ticks, notes_on_responses
 from cordstream.profiles.times import MISSING, read_times
 from cordstream.profiles.users import numbered
-from cordstream.profiles.words import column_for, fold, listed, squeeze
+from cordstream.profiles.words import Names, column_for, fold, listed, squeeze
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import InputError, shorten
+from cordstream.schema.topics import Schema
 from cordstream.transports.files.levels import LevelSource, add_cells, cell_fault, count_cells
 from cordstream.transports.files.source import Request
 from cordstream.transports.files.table import Table
@@ -34,8 +36,9 @@ class WideSource(LevelSource):
         super().__init__(request, table)
         self._remembered: list[Chunk] = []
         self._keep = request.keep and table.column(request.keep, "the labels")
+        self._ticks = self._given_ticks(request.schema) if request.schema else {}
         topics = request.schema.names if request.schema else []
-        self._columns = [table.column(name, "that topic") for name in topics]
+        self._columns = [table.column(self._ticks.get(name, name), "that topic") for name in topics]
         taken = {*self._columns, self._keep, *self._consent.names()}
         spare = [name for name in table.names if name not in taken]
         self._id = self._id_column(spare)
@@ -45,13 +48,51 @@ class WideSource(LevelSource):
             self.schema = request.schema
             self._note_spare(spare)
         else:
-            self.schema = self._infer_schema(
-                guess_columns(self._tallies(spare), self._settings.unknown)
-            )
-            self._columns = self.schema.names
-        self._readers = self._cell_readers(table.sample.columns[name] for name in self._columns)
+            self.schema = self._infer_schema(self._guesses(spare))
+            self._columns = [self._ticks.get(name, name) for name in self.schema.names]
+        readers = self._cell_readers(table.sample.columns[name] for name in self._columns)
+        self._readers = [
+            TickReader(topic, self._ticks[topic.name]) if topic.name in self._ticks else reader
+            for topic, reader in zip(self.schema.topics, readers, strict=True)
+        ]
         self.numbered = self._id is None
         self.findings.input["id"] = self._id or False
+
+    def _guesses(self, names: list[str]) -> dict[str, Guess]:
+        if notes := [name for name in notes_on_responses(self._table.names) if name in names]:
+            self.notes.append(f"left out as no answers: {listed(notes)}")
+        tallies = self._tallies([name for name in names if name not in notes])
+        guesses = guess_columns(tallies, self._settings.unknown)
+        scaled = {name: len(g.levels) > 1 and g.kind != "unordered" for name, g in guesses.items()}
+        given = self._settings.ticks
+        self._ticks = find_ticks(tallies, scaled) if given is None else given
+        if self._ticks:
+            self.notes.append(f"tick boxes, in which an empty cell is no: {listed(self._ticks)}")
+            self.findings.input["ticks"] = self._ticks
+        topics: dict[str, Guess] = {}
+        for name, guess in guesses.items():
+            boxes = [topic for topic, column in self._ticks.items() if column == name]
+            topics |= dict.fromkeys(boxes, Guess([*TICK_LEVELS], "ticks")) or {name: guess}
+        return topics
+
+    def _given_ticks(self, schema: Schema) -> dict[str, str]:
+        """Unless the config says which topics are tick boxes, the first rows do."""
+        if self._settings.ticks is not None:
+            return self._settings.ticks
+        binary = Names([topic.name for topic in schema.topics if topic.levels == TICK_LEVELS])
+        columns = self._table.sample.columns if binary.names else {}
+        tallies = {name: count_cells(column) for name, column in columns.items()}
+        words = {
+            name: bool(set(map(fold, tally)) & {*TICK_LEVELS}) for name, tally in tallies.items()
+        }
+        found = (
+            (binary.find(box), box, column) for box, column in find_ticks(tallies, words).items()
+        )
+        return {
+            binary.names[at]: binary.names[at] if box == column else column
+            for at, box, column in found
+            if at is not None
+        }
 
     def _id_column(self, spare: list[str]) -> str | None:
         if (given := self._settings.id) is not None:
@@ -60,7 +101,8 @@ class WideSource(LevelSource):
         named = [name for name in spare if column_for("user", [name])]
         sure = [n for n in named if squeeze(n).endswith(("id", "user")) or self._table.is_key(n)]
         name, first = column_for("user", sure), self._table.names[0]
-        if name is None and first in spare and self._could_be_id(first):
+        undated = first not in notes_on_responses(self._table.names)
+        if name is None and first in spare and undated and self._could_be_id(first):
             name = first
         if name is None:
             self.notes.append("found no column of ids, so the rows are numbered from 1 (input.id)")

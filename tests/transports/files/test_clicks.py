@@ -86,7 +86,7 @@ def test_a_log_counts_only_pages_served_to_people(read):
     ]
     result = read("".join(log), EXACT + "pseudonymise = false")
     assert (result.profiles, result.ts) == ({"a": [2, 1]}, {"a": 804_571_320_000})
-    assert result.rejections == [(10, "not Common or Combined Log Format")]
+    assert result.rejections == [(10, "not a line of an access log in any known format")]
     assert "2 errors and redirects, 1 not GET, 1 assets, 1 by robots" in result.notes
     assert len(read("".join(log), EXACT + "keep_robots = true").profiles) == 3
 
