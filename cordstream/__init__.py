@@ -8,6 +8,7 @@ _MODULES = {
     "CFTree": "cordstream.estimators",
     "Cord": "cordstream.estimators",
     "FuzzyCentroids": "cordstream.estimators",
+    "Lookalike": "cordstream.estimators",
     "NCSOM": "cordstream.estimators",
     "OrdinalTiers": "cordstream.estimators",
     "RTC": "cordstream.estimators",

@@ -29,6 +29,7 @@ OUTCOMES = (
     "skipped",
     "refused",
     "replayed",
+    "credited",
 )
 VERDICTS = ("published", "unchanged", "pinned", "failed")
 
@@ -55,6 +56,11 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float]]] = {
     "model_timestamp_seconds": ("When the model was published.", lambda s: s.model_ms / 1000),
     "refinement_timestamp_seconds": ("When it was last checked.", lambda s: s.refined_ms / 1000),
     "refinement_interval_seconds": ("`model.refine_every`.", lambda s: s.refine_every_s),
+    "audiences": ("Audiences that are defined.", lambda s: s.audiences),
+    "audiences_broken": (
+        "Those that name a segment or a topic that is gone.",
+        lambda s: len(s.audience_problems),
+    ),
     "state_bytes": ("The size of the state's files.", lambda s: s.state_bytes),
     "disk_free_bytes": ("Free space where the state is.", lambda s: s.disk_free_bytes),
 }

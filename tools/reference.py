@@ -17,7 +17,7 @@ from cordstream.config.sections import TopicSettings
 from cordstream.metrics import Metrics
 from cordstream.schema.status import Status
 from cordstream.schema.units import Duration, Secret, Size
-from cordstream.web.routes import route
+from cordstream.web.app import router as route
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 _COMMON = ("config_path", "state", "as_json", "help")

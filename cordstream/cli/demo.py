@@ -32,7 +32,9 @@ def command(options: Options, duration: str | None, listen: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix="cordstream-demo-") as scratch:
         state = options.given_state or Path(scratch)
         service = make_service(state, _config(options), listen)
-        service.run(lambda url, frontend: _feed(service, frontend, url, seconds, options.json))
+        service.run(
+            lambda url, frontend: _feed(service, frontend, state, url, seconds, options.json)
+        )
         with Reader(state) as reader:
             print_segments(describe_segments(reader), options.json)
 
@@ -58,23 +60,31 @@ def _config(options: Options) -> "Config":
 
 
 def _feed(
-    service: "Service", frontend: "Frontend", url: str, seconds: float, as_json: bool
+    service: "Service", frontend: "Frontend", state: Path, url: str, seconds: float, as_json: bool
 ) -> None:
     from cordstream.clock import wall_ms
-    from cordstream.commands.definitions import IngestEvents, Refine
-    from cordstream.daemon.demo import TICK_S, clicks
+    from cordstream.commands.definitions import IngestEvents, IngestOutcomes, PutAudience, Refine
+    from cordstream.daemon import demo
     from cordstream.node.handlers import dispatch
+    from cordstream.store import Reader
+    from cordstream.views.lookups import Found
+
+    def profiles(users: list[str]) -> list[list[int]]:
+        return list(Found(reader, users).records["levels"].tolist())
 
     try:
-        bodies = clicks(iter(wall_ms, None))
-        with suppress(RequestError):  # the daemon is stopping
-            dispatch(frontend, IngestEvents(next(bodies), "application/json"))
+        clicks, outcomes = demo.clicks(iter(wall_ms, None)), demo.outcomes(profiles)
+        with suppress(RequestError), Reader(state) as reader:  # the daemon may be stopping
+            dispatch(frontend, IngestEvents(next(clicks), "application/json"))
             dispatch(frontend, Refine())
+            for id, brief in (demo.AUDIENCES | {"like-buyers": demo.buyers(profiles)}).items():
+                dispatch(frontend, PutAudience(id, brief))
             click.echo(
                 f"\nDashboard:  {url}/\nTry:        curl {url}/v1/users/reader-1\n", err=as_json
             )
             deadline = time.monotonic() + seconds
-            while time.monotonic() < deadline and not service.stopping.wait(TICK_S):
-                dispatch(frontend, IngestEvents(next(bodies), "application/json"))
+            while time.monotonic() < deadline and not service.stopping.wait(demo.TICK_S):
+                dispatch(frontend, IngestEvents(next(clicks), "application/json"))
+                dispatch(frontend, IngestOutcomes(next(outcomes), "application/json"))
     finally:
         service.stopping.set()

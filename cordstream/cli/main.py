@@ -16,6 +16,7 @@ COMMANDS = (
     *("demo", "run", "serve"),
     *("init", "fit", "derive", "produce"),
     *("status", "segments", "lookup", "export", "evaluate"),
+    *("audiences", "campaigns"),
     *("admin", "dead-letters", "check", "backup", "restore"),
 )
 

@@ -29,6 +29,7 @@ def command(options: Options) -> None:
         "summary": f"{summary.entries:,} of {summary.capacity:,} entries, radius {summary.radius}",
         "skipped": ", ".join(f"{count:,} {why}" for why, count in status.skipped.items()),
         "unmatched": plain(", ".join(f"{one.path} ({one.events:,})" for one in status.unmatched)),
+        "audiences": plain("; ".join(map(": ".join, status.audience_problems.items()))),
         "waiting for": status.waiting_for,
         "expiry": status.expiry_paused
         and "paused by a clock jump: `cordstream admin resume-expiry`",

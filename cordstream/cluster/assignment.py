@@ -16,6 +16,7 @@ from cordstream.cluster.intake import Intake
 from cordstream.cluster.publisher import Publisher
 from cordstream.cluster.republishing import Republishing
 from cordstream.cluster.rounds import Part, Round
+from cordstream.cluster.seed_search import SeedSearch
 from cordstream.commands.encoding import decode_command, encode_answer, encode_error
 from cordstream.logs import Throttled, log
 from cordstream.model.catalogue import Catalogue, Decision
@@ -57,6 +58,8 @@ class Assignment:
         self._republishing = Republishing(context.pipeline, member.connection, publisher, homes)
         self._nudging = Nudging(member.connection, self._clock)
         self._vouching = Vouching(member.connection, publisher, self._clock)
+        self._seed_search = SeedSearch(context.pipeline, member.connection, homes)
+        self.find_seeds = self._seed_search.find
         self._names = member.connection.names
         self._forwarded_ends: Offsets | None = None  # until they are reached
         self._polled_at: dict[str, float] = {}  # by Kafka topic
@@ -193,12 +196,15 @@ class Assignment:
         for name in changed if self.homes else ():
             if name == "round" and not self.leads and (round := self._control.get(name, Round)):
                 self._start(self._join_round(round))
+            if name.startswith("seeds/ask/") and not self.leads:
+                self._start(self._seed_search.answer(name))
             if name.startswith("command/") and self.leads:
                 self._start(self._reply(name.removeprefix("command/"), execute))
         if not self._alone:
             self._census.share_if_due()
         if self.leads:
             self._nudging.nudge_if_due()
+            self._seed_search.tidy()
             if not self._gathering and (used := self._control.names("summary/")):
                 self.member.connection.post(*map(self._control.delete, used))  # they hold profiles
                 self._control.forget(used)

@@ -1,4 +1,4 @@
-"""Telling the other workers this one's census, so each knows the whole audience's."""
+"""Telling the other workers this one's census and campaign totals, so that each knows the whole."""
 
 from cordstream.cluster.connection import Connection
 from cordstream.cluster.publisher import Publisher
@@ -14,18 +14,24 @@ class CensusSharing:
     ) -> None:
         self._store, self._clock = pipeline.store, pipeline.clock
         self._connection, self._publisher, self._homes = connection, publisher, homes
-        self._shared: dict[int, bytes] = {}  # each home's census, as last sent
+        self._shared: dict[str, bytes] = {}  # as last sent
+        self._totals_revision = -1
         self._share_at = self._clock.steady()
 
     def share_if_due(self) -> None:
         if self._clock.steady() < self._share_at:
             return
-        now = {home: codec.dumps(self._store.census_of(home)) for home in self._homes}
-        changed = [home for home in self._homes if now[home] != self._shared.get(home)]
-        size = sum(len(now[home]) for home in changed)
+        store, layout_name = self._store, self._connection.shared.layout_name
+        values: dict[str, object] = {
+            f"members/{h}": (layout_name, store.census_of(h)) for h in self._homes
+        }
+        if self._totals_revision != store.serving.totals_revision:
+            values |= {f"totals/{home}": store.ledger.totals(home) for home in self._homes}
+        now = {name: codec.dumps(value) for name, value in values.items()}
+        changed = [name for name in now if now[name] != self._shared.get(name)]
+        size = sum(len(now[name]) for name in changed)
         self._share_at = self._clock.steady() + max(_EVERY_S, size / _BYTES_PER_S)
         if changed:
-            control, layout_name = self._connection.control, self._connection.shared.layout_name
-            values = {f"members/{h}": (layout_name, self._store.census_of(h)) for h in changed}
-            self._publisher.transact([control.put(*item) for item in values.items()], [])
-            self._shared = now
+            put = self._connection.control.put
+            self._publisher.transact([put(name, values[name]) for name in changed], [])
+        self._shared, self._totals_revision = self._shared | now, store.serving.totals_revision

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from cordstream.cluster import changelog
@@ -19,9 +20,11 @@ from cordstream.profiles.settings import CountingSettings
 from cordstream.records.users import Users
 from cordstream.schema.events import Events
 from cordstream.schema.memberships import Memberships
+from cordstream.schema.outcomes import FORGET, Outcomes
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store.database import FORMAT
+from cordstream.store.ledger import LedgerChange
 from cordstream.store.progress import COUNTING_OF_FORMAT_1
 from cordstream.store.reshaping import is_blank, reshape
 from cordstream.transports.kafka import rights, topics
@@ -38,6 +41,7 @@ from cordstream.wire import avro_memberships
 from cordstream.wire.avro_memberships import encode_avro
 from cordstream.wire.batches import Kind, LogBatch
 from cordstream.wire.memberships import encode_memberships
+from cordstream.wire.outcomes import encode_outcomes
 
 _NAMES_OF_FORMAT_1 = ("ask/", "answer/", "census/", "part/")
 
@@ -100,6 +104,20 @@ class Connection:
         """The messages that take users to the workers that own them."""
         for home, part in changelog.split(users, self._store.layout.homes):
             values = list(map(msgspec.msgpack.encode, self.batches(kind, part)))
+            yield Outgoing(self.names.homes, [None] * len(values), values, home)
+
+    def ledger_batches(self, change: LedgerChange) -> list[LogBatch]:
+        pieces = map(msgspec.msgpack.encode, change.pieces(self.most_bytes))
+        return [LogBatch("totals", records=piece) for piece in pieces]
+
+    def send_outcomes(self, outcomes: Outcomes) -> Iterator[Outgoing]:
+        """To their users' homes. A campaign is forgotten at every home."""
+        layout, forgets = self._store.layout, outcomes.kinds == FORGET
+        homes = layout.home(layout.identities(outcomes.users))
+        for home in range(layout.homes) if forgets.any() else np.unique(homes).tolist():
+            part = outcomes[(homes == home) | forgets]
+            part.marks[part.kinds == FORGET] = home + 1
+            values = list(encode_outcomes(part, self.most_bytes))
             yield Outgoing(self.names.homes, [None] * len(values), values, home)
 
     def send_events(self, events: Events, schema: Schema) -> Iterator[Outgoing]:

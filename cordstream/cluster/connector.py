@@ -13,10 +13,12 @@ from cordstream.commands.encoding import decode_reply, encode_command
 from cordstream.logs import Throttled, log
 from cordstream.node.jobs import Job, wait
 from cordstream.node.pipeline import Pipeline
+from cordstream.node.role import Input
 from cordstream.profiles.pseudonyms import with_pseudonyms
-from cordstream.schema.batch import ERASE, ProfileBatch
+from cordstream.schema.batch import ERASE
 from cordstream.schema.errors import RequestError
 from cordstream.schema.events import Act, Events
+from cordstream.schema.outcomes import Outcomes
 from cordstream.schema.status import KafkaState, Lag
 from cordstream.store.database import FORMAT
 from cordstream.store.reshaping import is_blank
@@ -69,11 +71,14 @@ class Connector:
             connection.verify()
         return connection.shared.follow()
 
-    def send_to_input(self, batch: ProfileBatch | Events) -> Job:
+    def send_to_input(self, batch: Input) -> Job:
         store, consented = self._pipeline.store, self._pipeline.config.consent.required
         schema = store.schema  # the batch's, though the topics may change meanwhile
         yield from wait(self._clock, lambda: self._connection is not None, _CONNECT_S)
         connection = self._required()
+        if isinstance(batch, Outcomes):
+            connection.post(*connection.send_outcomes(batch))
+            return
         if isinstance(batch, Events):
             connection.post(*connection.send_events(batch, schema))
             return

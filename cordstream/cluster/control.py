@@ -15,6 +15,8 @@
 | `layout/*` | each worker | the layout of the records that it logs |
 | `model/*`, `catalogue`, `round` | the leader | |
 | `summary/*`, `members/*` | each worker | its summary for a round; a home's census |
+| `sizes/*`, `totals/*` | each worker | a home's counts of audiences, and of campaigns' outcomes |
+| `seeds/*` | the leader; each worker | hashes of a lookalike's seeds, and their levels |
 | `command/*`, `reply/*` | any node; the leader | a command for the leader, and its reply |
 """
 

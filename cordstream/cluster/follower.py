@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
 from cordstream.cluster.connection import Connection
 from cordstream.node.pipeline import Pipeline
 from cordstream.node.role import Polled
 from cordstream.records.users import Users
+from cordstream.store.ledger import LedgerChange
 from cordstream.transports.kafka.interface import Partition, Records, RefusedError
 from cordstream.transports.kafka.topics import REATTACH
 from cordstream.wire.batches import LogBatch, decode_batch
@@ -76,6 +79,8 @@ class Follower:
                 log.miss_a_batch()
             wanted = not log.whole or batch.kind == "change"
             log.append(seq, batch.kind, batch.count, batch.removes, now_ms)
+            if batch.kind == "totals":
+                store.ledger.apply(home, msgspec.msgpack.decode(batch.records, type=LedgerChange))
             if batch.count and wanted and not unreadable:
                 parts.append(shared.users(batch))
                 if self.remaining:  # another worker has been here, so we know less than it did

@@ -7,10 +7,13 @@ its home, where it meets what has arrived since, and then it forgets them.
 import uuid
 from contextlib import closing
 
+import msgspec
+
 from cordstream.cluster.connection import Connection
 from cordstream.logs import log
 from cordstream.node.pipeline import Pipeline
-from cordstream.transports.kafka.interface import Offsets
+from cordstream.store.ledger import LedgerChange
+from cordstream.transports.kafka.interface import Offsets, Outgoing
 
 
 class HandingOver:
@@ -42,6 +45,12 @@ class HandingOver:
             self._producer.begin({}, {}, None)
             for outgoing in connection.send_home("recovered", users):
                 self._producer.send(outgoing)
+            for home in () if self._cursor else store.serving.served:
+                batches = connection.ledger_batches(LedgerChange(totals=store.ledger.totals(home)))
+                values = list(map(msgspec.msgpack.encode, batches))
+                self._producer.send(
+                    Outgoing(connection.names.homes, [None] * len(values), values, home)
+                )
             self._producer.send(connection.control.put(self._name, cursor))
             self._producer.send(connection.control.put("reattached", uuid.uuid4().hex))
             self._producer.finish()

@@ -1,7 +1,7 @@
 """Turning one poll of a worker's input into a step."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -11,18 +11,22 @@ import numpy as np
 from cordstream.cluster.agreement import OutdatedError
 from cordstream.cluster.connection import Connection
 from cordstream.compiled import Array
+from cordstream.node.crediting import add_totals, credit
 from cordstream.node.pipeline import Step
 from cordstream.node.role import RoleContext
 from cordstream.records.recovery import recovered
 from cordstream.records.users import Users
 from cordstream.schema.batch import Rejection
 from cordstream.schema.events import Events
+from cordstream.schema.outcomes import Outcomes
+from cordstream.store.ledger import LedgerChange
 from cordstream.store.reshaping import reshape
 from cordstream.transports.dead_letters import dead_letter
 from cordstream.transports.kafka.interface import Origin, Records, RefusedError
 from cordstream.transports.registry import with_frames
 from cordstream.wire.batches import Kind, LogBatch, RawEvents, decode_batch, decode_events
 from cordstream.wire.keys import NEEDS_REGISTRY, is_framed
+from cordstream.wire.outcomes import decode_outcomes, forwarded_outcomes
 from cordstream.wire.profiles import ProfileDecoder
 
 
@@ -39,6 +43,11 @@ class Intake:
         self._owned = np.isin(np.arange(self._layout.homes), list(homes))
         self._places = {name: t for t, name in enumerate(store.schema.names)}
         self._places |= {old: self._places[now] for old, now in topics.renamed.items()}
+        self._adders: dict[str | None, Callable[[Step, Records], list[Rejection]]] = {
+            self._names.profiles: self._add_profile_messages,
+            self._names.events: self._add_events,
+            self._names.outcomes: self._add_outcome_messages,
+        }
         self._events = None
         if self._names.events:
             from cordstream.node.event_input import EventInput  # it loads pyarrow
@@ -56,7 +65,7 @@ class Intake:
         for kind, batches in groupby(map(decode_batch, forwarded), attrgetter("kind")):
             self._add_forwarded(step, kind, list(batches))
         for name, (records, unreadable) in inputs.items():
-            add = self._add_profile_messages if name == names.profiles else self._add_events
+            add = self._adders[name]
             self._reject(
                 step, name, polled[name], [*(dict(add(step, records)) | dict(unreadable)).items()]
             )
@@ -74,6 +83,13 @@ class Intake:
         elif kind == "clicks":
             for batch in batches:
                 self._add_raw_events(step, batch)
+        elif kind == "outcomes":
+            for batch in batches:
+                self._credit(step, forwarded_outcomes(batch))
+        elif kind == "totals":
+            for batch in batches:
+                totals = msgspec.msgpack.decode(batch.records, type=LedgerChange).totals
+                add_totals(self._pipeline, step, int(self._owned.argmax()), totals)
         elif kind == "recovered":
             self._recover(step, self._users(batches).latest())
         else:
@@ -115,6 +131,16 @@ class Intake:
             np.minimum(events.ts, sent[events.places], out=events.ts)
         self._pipeline.count(step, events)
         return rejections
+
+    def _add_outcome_messages(self, step: Step, records: Records) -> list[Rejection]:
+        known, events = self._pipeline.store.ledger.campaigns, self._pipeline.config.events
+        outcomes, rejections = decode_outcomes(records.values, known, events)
+        self._credit(step, outcomes)
+        return rejections
+
+    def _credit(self, step: Step, outcomes: Outcomes) -> None:
+        for onward in credit(self._pipeline, step, outcomes):
+            step.messages += self._connection.send_outcomes(onward)
 
     def _recover(self, step: Step, before: Users) -> None:
         pipeline, leveller = self._pipeline, self._pipeline.leveller

@@ -11,6 +11,7 @@ from itertools import chain
 import msgspec
 import numpy as np
 
+from cordstream.audiences.matching import Matcher, Scored
 from cordstream.cluster import bookmarks
 from cordstream.cluster.bookmarks import Bookmark, Note
 from cordstream.cluster.changelog import split
@@ -23,12 +24,13 @@ from cordstream.records.record import is_profile
 from cordstream.records.tails import published_ids
 from cordstream.records.users import Users
 from cordstream.schema.events import Events
-from cordstream.schema.memberships import Memberships
 from cordstream.transports.kafka.interface import Offsets, Outgoing
+from cordstream.views.audiences import audience_views
 from cordstream.views.segments import describe_catalogue
 from cordstream.wire.batches import LogBatch
 
 _WITHDRAWALS_AT_ONCE = _COPIED_AT_ONCE = 10_000
+_LISTED_AT_ONCE = 500_000  # users times audiences
 
 
 class Publisher:
@@ -60,6 +62,10 @@ class Publisher:
         if step.users:
             for home, users in split(step.users.anonymous(), layout.homes):
                 logged += [(home, batch) for batch in self._connection.batches("change", users)]
+        for home, change in step.totals.items():
+            logged += [(home, batch) for batch in self._connection.ledger_batches(change)]
+        control = self._connection.control
+        messages += [control.put(f"sizes/{home}", sizes) for home, sizes in step.sizes.items()]
         if step.forwarded:
             messages += self._connection.send_events(
                 Events.concatenate(step.forwarded), layout.schema
@@ -128,13 +134,18 @@ class Publisher:
         self.transact(self._memberships(users), [])
 
     def _memberships(self, users: Users) -> Iterator[Outgoing]:
-        version, encode = self._store.catalogue.version, self._connection.membership_encoder()
-        for partition, part in split(users, self._connection.constants.outputs):
-            scored = Memberships(version, part.records["published"])
-            values: list[bytes | None] = list(encode(part.ids, scored))
-            for row in np.flatnonzero(~is_profile(part.records)).tolist():
-                values[row] = None
-            yield Outgoing(self._names.memberships, part.ids.tolist(), values, partition)
+        store, encode = self._store, self._connection.membership_encoder()
+        now_ms, most = (
+            self._pipeline.clock.now_ms(),
+            _LISTED_AT_ONCE // (len(store.catalogue.audiences) + 1),
+        )
+        for partition, whole in split(users, self._connection.constants.outputs):
+            for part in (whole[start : start + most] for start in range(0, len(whole), most)):
+                scored = store.memberships(Scored(part.records, part.records["published"], now_ms))
+                values: list[bytes | None] = list(encode(part.ids, scored))
+                for row in np.flatnonzero(~is_profile(part.records)).tolist():
+                    values[row] = None
+                yield Outgoing(self._names.memberships, part.ids.tolist(), values, partition)
 
     def _decision(self, decision: Decision) -> Iterator[Outgoing]:
         control, (catalogue, new) = self._connection.control, decision
@@ -144,24 +155,33 @@ class Publisher:
             for version in sorted(versions | {new.version})[:-KEPT_MODELS]:
                 yield control.delete(f"model/{version}")
         yield control.put("catalogue", catalogue)
-        if (model := new or self._store.model) and (
-            new or catalogue.names != self._store.catalogue.names
-        ):
-            documents = describe_catalogue(model, catalogue, self._store.serving.min_weight)
-            encode = (
-                msgspec.json.encode
+        store, documents = self._store, dict[str, object]()
+        model, min_weight = new or store.model, store.serving.min_weight
+        if model and (new or catalogue.names != store.catalogue.names):
+            documents |= describe_catalogue(model, catalogue, min_weight)
+        if new or catalogue.audiences != store.catalogue.audiences:
+            documents |= dict.fromkeys(f"audience/{id}" for id in store.catalogue.audiences)
+            problems = Matcher(catalogue.audiences, store.schema, model, min_weight).problems
+            views = audience_views(catalogue, store.audience_sizes(), problems)
+            documents |= {f"audience/{view.id}": view for view in views}
+        if documents:
+            codec = (
+                msgspec.json
                 if self._connection.settings.plain_format == "json"
-                else msgspec.msgpack.encode
+                else msgspec.msgpack
             )
-            keys, values = [key.encode() for key in documents], map(encode, documents.values())
-            yield Outgoing(self._names.segments, keys, list(values), 0)
+            values = [document and codec.encode(document) for document in documents.values()]
+            yield Outgoing(self._names.segments, [key.encode() for key in documents], values, 0)  # type: ignore[arg-type]
 
     def copy(self, home: int) -> Job:
         """Log all of a home's records, between other steps, and withdraw what came before."""
         store, log, pace = self._store, self._store.progress.logs[home], self._pipeline.pace
         self._log(home, [LogBatch("copy start")])
-        shards = store.addresses.shards_of([home])
-        cursor, end = store.addresses.start(shards[0]), store.addresses.start(shards[-1] + 1)
+        changes = store.ledger.whole(home)  # all in one turn, so that no step comes between
+        self._log(
+            home, [one for change in changes for one in self._connection.ledger_batches(change)]
+        )
+        cursor, end = store.addresses.span_of(home)
         while cursor < end:
             yield
             users, cursor = store.read_on(cursor, end, min(_COPIED_AT_ONCE, pace.rows))

@@ -6,9 +6,7 @@ from cordstream.cluster.connector import Connector
 from cordstream.cluster.follower import Follower
 from cordstream.commands.definitions import Command
 from cordstream.node.jobs import Job
-from cordstream.node.role import Execute, Leadership, Polled, RoleContext, Standing
-from cordstream.schema.batch import ProfileBatch
-from cordstream.schema.events import Events
+from cordstream.node.role import Execute, Input, Leadership, Polled, RoleContext, Standing
 from cordstream.transports.kafka.interface import Clients, KafkaError
 
 
@@ -46,7 +44,7 @@ class Replica:
         store.progress.sweep.cancel()  # what the workers' sweeps change arrives through the log
         return polled
 
-    def submit(self, batch: ProfileBatch | Events) -> Job:
+    def submit(self, batch: Input) -> Job:
         return self._connector.send_to_input(batch)
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:

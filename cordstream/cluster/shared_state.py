@@ -15,6 +15,7 @@ from cordstream.records.topic_change import TopicChange
 from cordstream.records.upgrade import upgrade
 from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
+from cordstream.store.ledger import Total
 from cordstream.transports.kafka.interface import RefusedError
 from cordstream.transports.kafka.topics import REATTACH
 from cordstream.wire.batches import LogBatch
@@ -38,6 +39,13 @@ class SharedState:
             self._store.progress.saw_views(self._control.get(name, Newest) or [])
         if "catalogue" in changed:
             self._follow_catalogue()
+        for name in (name for name in changed if name.startswith("sizes/")):
+            with self._store.transaction():
+                self._store.put_blob(name, self._control.get(name, dict[str, tuple[int, int]]))
+        for name in (name for name in changed if name.startswith("totals/")):
+            with self._store.transaction():
+                rows = self._control.get(name, list[Total]) or []
+                self._store.ledger.replace_peers(int(name.removeprefix("totals/")), rows)
         for name in (name for name in changed if name.startswith("members/")):
             told = self._control.get(name, tuple[str, Census])
             if told:

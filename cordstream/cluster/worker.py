@@ -21,10 +21,9 @@ from cordstream.commands.definitions import Command
 from cordstream.logs import log
 from cordstream.node.jobs import Job, wait
 from cordstream.node.pipeline import Commit
-from cordstream.node.role import Execute, Leadership, Polled, RoleContext, Standing
+from cordstream.node.role import Execute, Input, Leadership, Polled, RoleContext, Standing
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import RequestError
-from cordstream.schema.events import Events
 from cordstream.transports.kafka.interface import Clients, KafkaError, Offsets, heartbeat_ms
 
 _READ_BACK_S = 2  # how long an HTTP write waits to be consumed
@@ -146,7 +145,7 @@ class Worker:
             with self._store.transaction():
                 serving.lease_until(now_ms + lease_ms)
 
-    def submit(self, batch: ProfileBatch | Events) -> Job:
+    def submit(self, batch: Input) -> Job:
         yield from self._connector.send_to_input(batch)
         if not isinstance(assignment := self._phase, Assignment):
             return

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from cordstream.schema.audiences import AudienceView, Brief, Estimate
 from cordstream.schema.limits import MAX_MAP_SIDE, MAX_NAME_CHARS, MAX_SEGMENTS
 from cordstream.schema.segments import Comparison
 from cordstream.schema.status import Health, Status
@@ -63,6 +64,8 @@ class NodeCommand(Command):
 class LeaderCommand(Command):
     """Run on the leader's loop, one at a time, whichever node was asked."""
 
+    waits_its_turn: ClassVar[bool] = True  # if false, it may run during a refinement
+
 
 class GetStatus(Query):
     """This node's users, model, backlog and summary."""
@@ -104,6 +107,19 @@ class IngestEvents(Write):
     answer = Receipt
     body: bytes
     media_type: str
+
+
+class IngestOutcomes(Write):
+    answer = Receipt
+    body: bytes
+    media_type: str
+
+
+class DeleteCampaign(Write):
+    """Forget a campaign's totals."""
+
+    http = Http("DELETE /v1/campaigns/{id}", "admin")
+    id: str
 
 
 class EraseUser(Write):
@@ -185,6 +201,34 @@ class RenameSegment(LeaderCommand):
     answer, http = Named, Http("PUT /v1/segments/{id}/name", "admin")
     segment: int
     name: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS)] | None
+
+
+class PutAudience(NodeCommand):
+    answer = AudienceView
+    id: str
+    brief: Brief
+
+
+class EstimateAudience(NodeCommand):
+    answer = Estimate
+    brief: Brief
+
+
+class BuildAudience(LeaderCommand):
+    """What those two become. Without an id, the audience is only estimated."""
+
+    answer, waits_its_turn = Any, False
+    id: str | None
+    brief: Brief
+    seeds: bytes  # identities
+    given: int
+
+
+class DeleteAudience(LeaderCommand):
+    """Delete an audience. Its users leave it at once."""
+
+    http, waits_its_turn = Http("DELETE /v1/audiences/{id}", "admin"), False
+    id: str
 
 
 COMMANDS = [command for kind in Command.__subclasses__() for command in kind.__subclasses__()]

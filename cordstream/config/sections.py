@@ -123,6 +123,9 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     events: Annotated[
         KafkaName | None, Meta(description="A topic of click events, read as `[events]` says.")
     ] = None
+    outcomes: Annotated[
+        KafkaName | None, Meta(description="A topic of impressions, clicks and conversions.")
+    ] = None
     memberships: Annotated[
         KafkaName, Meta(description="The output topic. The others' names start with it.")
     ] = "memberships"
@@ -177,8 +180,11 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("OAUTHBEARER and sasl_token_url go together")
         if not self.tls and (self.tls_ca or self.tls_certificate or self.tls_key):
             raise InputError("tls_ca, tls_certificate and tls_key need tls = true")
-        if len({self.profiles, self.events, self.memberships}) < 3:
-            raise InputError("profiles, events and memberships must be different Kafka topics")
+        names = [*filter(None, (self.profiles, self.events, self.outcomes, self.memberships))]
+        if len(set(names)) < len(names):
+            raise InputError(
+                "profiles, events, outcomes and memberships must be different Kafka topics"
+            )
 
     @property
     def plain_format(self) -> Literal["msgpack", "json"]:

@@ -1,12 +1,15 @@
 """A made-up news site whose readers drift and log in, as a stream of raw clicks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from cordstream.profiles.edges import DEFAULT_LEVELS
 from cordstream.profiles.settings import EventSettings
+from cordstream.schema.audiences import Brief
+from cordstream.schema.outcomes import KINDS
 from cordstream.schema.topics import Schema
 from cordstream.schema.units import Duration
 
@@ -18,7 +21,12 @@ SCHEMA = Schema.uniform(TOPICS, DEFAULT_LEVELS)
 TICK_S = 0.25
 EVENTS = EventSettings(half_life=Duration(30))
 _READERS, _VISITS_PER_TICK, _SEASON_TICKS = 3000, 50, 960
-_LOGINS_PER_VISIT = 0.2
+_LOGINS_PER_VISIT, _ADS_PER_TICK = 0.2, 400
+AUDIENCES = {
+    "sports-fans": Brief(name="Sports fans", rule="football >= medium or tennis >= medium"),
+    "travellers": Brief(name="Travellers who eat well", rule="travel >= medium and food > no"),
+}
+CAMPAIGNS = {"boots": "football", "city-breaks": "travel", "laptops": "tech", "pensions": "markets"}
 
 # A persona: its share of readers, its views per visit, and what it reads.
 _PERSONAS: tuple[tuple[float, int, dict[str, float]], ...] = (
@@ -69,3 +77,27 @@ def clicks(now_ms: Iterator[int], seed: int = 0) -> Iterator[bytes]:
                 for n, t in zip(visitors[rows].tolist(), topics.tolist(), strict=True)
             ]
         )
+
+
+def outcomes(profiles: Callable[[list[str]], list[Any]], seed: int = 0) -> Iterator[bytes]:
+    """Bodies for `POST /v1/outcomes`. `profiles` gives some readers' levels.
+
+    Ads are shown at random, and a reader clicks more often on those of a topic that they read.
+    """
+    rng, names = np.random.default_rng(seed), [*CAMPAIGNS]
+    while True:
+        users = [f"phone-{n + 1}" for n in rng.integers(0, _READERS, _ADS_PER_TICK)]
+        shown, messages = rng.choice(names, len(users)).tolist(), list[Any]()
+        for user, campaign, levels in zip(users, shown, profiles(users), strict=True):
+            chance = 0.01 + 0.03 * levels[TOPICS.index(CAMPAIGNS[campaign])]
+            kinds = KINDS[: 1 + int(np.sum(rng.random() < chance * np.array([1, 0.1])))]
+            messages += ({"user": user, "campaign": campaign, "kind": kind} for kind in kinds)
+        yield msgspec.json.encode(messages)
+
+
+def buyers(profiles: Callable[[list[str]], list[Any]]) -> Brief:
+    """A lookalike of some readers who have bought a laptop."""
+    users = [f"phone-{n + 1}" for n in range(0, _READERS, 3)]
+    pairs = zip(users, profiles(users), strict=True)
+    seeds: list[str | int] = [user for user, levels in pairs if levels[TOPICS.index("tech")] > 1]
+    return Brief(name="Like laptop buyers", seeds=seeds, reach=0.1)

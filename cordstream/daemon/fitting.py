@@ -48,7 +48,9 @@ def fit(folder: Path, config: Config, source: Source, progress: Progress) -> flo
         _refuse_what_cannot_be_added(source, store)
         pipeline, blank = Pipeline(store, config, Clock(), Metrics()), is_blank(store)
         with store.without_wal() if blank else nullcontext(), store.transaction():
-            if blank and not store.model:  # after a fit that failed, the secret is another file's
+            if (
+                blank and not store.catalogue.serial
+            ):  # after a fit that failed, the secret is another file's
                 reshape(store, replace(store.layout, secret=layout.secret))
             if clicks:
                 reshape(store, store.layout.counting())

@@ -53,7 +53,7 @@ class Service:
         self._folder, self._config = folder.absolute(), config
         self.stopping = threading.Event()
         self._monitor, self._wal_copier = Monitor(Clock(), Metrics()), WalCopier(self._folder)
-        executor = ThreadPoolExecutor(1, "refine")
+        executor = ThreadPoolExecutor(2, "fit")  # a refinement, and a lookalike
         self._open_node = partial(Node, self._folder, config, make_role, self._monitor, executor)
         self._warn = Throttled("the disk failed; retrying", per_minute=4)
 

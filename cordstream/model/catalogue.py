@@ -9,8 +9,9 @@ from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Change, Model
 from cordstream.model.refinement import Refined, next_version
 from cordstream.model.segment_ids import remember
-from cordstream.schema.errors import InputError, RequestError
-from cordstream.schema.limits import MAX_NAME_CHARS
+from cordstream.schema.audiences import Audience
+from cordstream.schema.errors import RequestError
+from cordstream.schema.names import checked_name
 from cordstream.schema.topics import Schema
 
 KEPT_MODELS = 20
@@ -44,6 +45,7 @@ class Catalogue(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     names: dict[int, str] = {}  # an operator's, by segment
     lineage: list[Event] = []
     sizes: list[Sizes] = []
+    audiences: dict[str, Audience] = {}  # by id
 
     def name(self, model: Model, segment: int) -> str:
         return self.names.get(segment) or model.names[model.ids.index(segment)]
@@ -77,9 +79,7 @@ def renamed(catalogue: Catalogue, model: Model, segment: int, name: str | None) 
         raise RequestError(404, f"model {model.version} has no segment {segment}")
     names = {other: kept for other, kept in catalogue.names.items() if other != segment}
     if name is not None:
-        if not (name.strip() and len(name) <= MAX_NAME_CHARS and name.isprintable()):
-            raise InputError(f"a name needs 1 to {MAX_NAME_CHARS} printable characters")
-        names[segment] = name.strip()
+        names[segment] = checked_name(name)
     return Decision(replace(catalogue, names=names))
 
 

@@ -11,6 +11,7 @@ from cordstream.model.census import Census
 from cordstream.model.model import Model
 from cordstream.model.naming import name_segments
 from cordstream.records.topic_change import TopicChange
+from cordstream.schema.audiences import Audience, with_topics_renamed
 
 
 def carry_model(change: TopicChange, model: Model) -> Model:
@@ -41,7 +42,15 @@ def carry_catalogue(change: TopicChange, catalogue: Catalogue) -> Catalogue:
         known=[replace(known, centroids=_cells(change, known.centroids)) for known in old.known],
         shelved=None if old.shelved is None else _cells(change, old.shelved),
     )
-    return replace(catalogue, schema=change.new, checkpoint=checkpoint)
+    audiences = carry_audiences(change, catalogue.audiences)
+    return replace(catalogue, schema=change.new, checkpoint=checkpoint, audiences=audiences)
+
+
+def carry_audiences(change: TopicChange, audiences: dict[str, Audience]) -> dict[str, Audience]:
+    names: dict[str, str | None] = dict.fromkeys(change.old.names)
+    for t, source in zip(change.kept, change.sources, strict=True):
+        names[change.old.names[source]] = change.new.names[t]
+    return {id: with_topics_renamed(audience, names) for id, audience in audiences.items()}
 
 
 def _cells(change: TopicChange, rows: Array, totals: ArrayLike = 1) -> Array:

@@ -1,12 +1,13 @@
 """The parts of a node that a command's handler may use, on the loop's thread."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from cordstream.commands.definitions import Command
+from cordstream.commands.definitions import Command, LeaderCommand
 from cordstream.compiled import Array
 from cordstream.model.model import Model
 from cordstream.node.jobs import Job
@@ -27,6 +28,7 @@ class Controls:
     role: Role
     maintenance: Maintenance
     refiner: Refiner
+    executor: Executor
     deciding: bool = False  # whether a command is running here as the leader
 
     @property
@@ -35,7 +37,8 @@ class Controls:
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:
         """Decisions for the whole audience are made one at a time."""
-        return self.role.on_leader(command, partial(self._alone, run))
+        waits = isinstance(command, LeaderCommand) and command.waits_its_turn
+        return self.role.on_leader(command, partial(self._alone, run) if waits else run)
 
     def _alone(self, run: Callable[[Leadership], Job], leadership: Leadership) -> Job:
         while self.deciding:

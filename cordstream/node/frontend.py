@@ -14,10 +14,10 @@ from cordstream.config import Config
 from cordstream.node.controls import Controls
 from cordstream.node.jobs import Job
 from cordstream.node.monitor import Monitor
+from cordstream.node.role import Input
 from cordstream.records.topic_history import TopicHistory
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.errors import CordstreamError, RequestError
-from cordstream.schema.events import Events
 from cordstream.schema.status import HealthSample, Status
 from cordstream.schema.topics import Schema
 from cordstream.wire.profiles import Decoders, ProfileDecoder
@@ -37,7 +37,7 @@ class Queued(NamedTuple):
 
 class Frontend:
     def __init__(self, folder: Path, config: Config, monitor: Monitor) -> None:
-        self._folder, self.monitor, self._config = folder, monitor, config
+        self._folder, self.monitor, self.config = folder, monitor, config
         self._decoders = Decoders(config.consent.required)
         self._events: EventInput | None = None
         self._queue: deque[Queued] = deque()
@@ -74,14 +74,14 @@ class Frontend:
         from cordstream.node.event_input import EventInput  # it loads pyarrow
 
         if (events := self._events) is None or events.topics is not self._topics:
-            self._events = events = EventInput(self._config, self._topics, self.monitor)
+            self._events = events = EventInput(self.config, self._topics, self.monitor)
         return events
 
-    def submit(self, batch: ProfileBatch | Events, schema: Schema) -> None:
+    def submit(self, batch: Input, schema: Schema | None = None) -> None:
         """Returns once the batch, which was decoded under this schema, is durable."""
 
         def job(node: Controls) -> Job:
-            if schema != node.store.schema:
+            if schema and schema != node.store.schema:
                 raise RequestError(503, "the topics have just changed; try again")
             if isinstance(batch, ProfileBatch):
                 node.refuse_blind_erasures(batch)
@@ -108,7 +108,7 @@ class Frontend:
 
     def status(self) -> Status:
         """The lag is asked of the brokers each time, so a backlog of 0 is never out of date."""
-        status, ask_lag, _, disk_fault = self.monitor.report
+        status, ask_lag, *_, disk_fault = self.monitor.report
         try:
             if status.kafka == "up":
                 status = replace(status, lag=self._lag_threads.submit(ask_lag).result(_ASK_LAG_S))

@@ -23,17 +23,20 @@ from cordstream.model import catalogue
 from cordstream.model.model import Model
 from cordstream.model.refinement import moved_share
 from cordstream.model.snapshot import Snapshot
+from cordstream.node import audiences
 from cordstream.node.controls import Controls
 from cordstream.node.frontend import Frontend
 from cordstream.node.jobs import Job, done, wait
 from cordstream.node.role import Leadership
 from cordstream.schema.batch import Rejection
-from cordstream.schema.errors import RequestError
+from cordstream.schema.errors import RequestError, shorten
+from cordstream.schema.outcomes import Outcomes
 from cordstream.schema.segments import Comparison
 from cordstream.schema.status import Health
 from cordstream.views.segments import describe_model
 from cordstream.wire.bodies import split_events, split_messages
 from cordstream.wire.keys import key_of
+from cordstream.wire.outcomes import decode_outcomes
 
 _SETTLE_S = 2
 
@@ -56,7 +59,9 @@ def execute(node: Controls, command: Command) -> Job:
 
 
 def _health(frontend: Frontend, _: commands.GetHealth) -> Health:
-    return Health(list(frontend.samples), list(frontend.monitor.rejects), *frontend.monitor.skips())
+    monitor = frontend.monitor
+    problems = monitor.report.status.audience_problems
+    return Health(list(frontend.samples), list(monitor.rejects), *monitor.skips(), problems)
 
 
 def _render_metrics(frontend: Frontend, _: commands.RenderMetrics) -> bytes:
@@ -82,6 +87,22 @@ def _ingest_events(frontend: Frontend, command: commands.IngestEvents) -> Receip
     events, rejections = source.decode(messages, sent)
     frontend.submit(events, source.topics.schema)
     return _receipt(frontend, len(messages), rejections)
+
+
+def _ingest_outcomes(frontend: Frontend, command: commands.IngestOutcomes) -> Receipt:
+    messages, known = (
+        split_messages(command.body, command.media_type),
+        frontend.monitor.report.campaigns,
+    )
+    outcomes, rejections = decode_outcomes(messages, known, frontend.config.events)
+    frontend.submit(outcomes)
+    return _receipt(frontend, len(messages), rejections)
+
+
+def _delete_campaign(frontend: Frontend, command: commands.DeleteCampaign) -> None:
+    if command.id not in frontend.monitor.report.campaigns:
+        raise RequestError(404, f"there is no campaign {shorten(command.id)}")
+    frontend.submit(Outcomes.forgetting(command.id))
 
 
 def _receipt(frontend: Frontend, messages: int, rejections: list[Rejection]) -> Receipt:
@@ -160,6 +181,8 @@ HANDLERS: dict[type[Command], Callable[..., Any]] = {
     commands.CountHttp: _count_http,
     commands.Ingest: _ingest,
     commands.IngestEvents: _ingest_events,
+    commands.IngestOutcomes: _ingest_outcomes,
+    commands.DeleteCampaign: _delete_campaign,
     commands.EraseUser: partial(_erase, None),
     commands.SuppressUser: partial(_erase, {"suppress": True}),
     commands.AllowUser: partial(_erase, {"suppress": False}),
@@ -172,6 +195,10 @@ HANDLERS: dict[type[Command], Callable[..., Any]] = {
     commands.PinModel: _pin_model,
     commands.Unpin: _unpin,
     commands.RenameSegment: _rename_segment,
+    commands.PutAudience: audiences.ask_leader,
+    commands.EstimateAudience: audiences.ask_leader,
+    commands.BuildAudience: audiences.build,
+    commands.DeleteAudience: audiences.delete,
 }
 
 

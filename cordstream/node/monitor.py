@@ -24,6 +24,7 @@ class Report(NamedTuple):
     status: Status
     lag: Callable[[], Lag]  # asks the brokers how far they are ahead of that step
     topics: TopicHistory | None = None  # None until the state is open
+    campaigns: frozenset[str] = frozenset()
     disk_fault: str | None = None  # while there is one, the node is closed
 
 

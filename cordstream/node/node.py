@@ -47,7 +47,7 @@ class Node:
                 RoleContext(pipeline, self.jobs, self.maintenance.folding, monitor)
             )
             self.controls = Controls(
-                pipeline, self.role, self.maintenance, Refiner(pipeline, executor)
+                pipeline, self.role, self.maintenance, Refiner(pipeline, executor), executor
             )
             on_failure.pop_all()
         monitor.watch(lambda: self.store.connection.total_changes)
@@ -77,13 +77,15 @@ class Node:
         if self.role.leads and self.controls.refiner.due and not self.controls.deciding:
             self.jobs.start(self.execute(RefineOnTimer()))
         finished = self.jobs.advance(self.role.fail)
-        worked = self.maintenance.step(polled.consumed or finished, polled.behind, self.role.commit)
+        busy, role = polled.consumed or finished, self.role
+        worked = self.maintenance.step(busy, polled.behind, role.commit, role.leads)
         self._pause_s = 0 if worked else _WAITING_S if self.jobs else _IDLE_S
 
     def _report(self) -> None:
         store, standing = self.store, self.role.standing
         status = describe_status(store, store.users, store.summary.tree)
         to_publish = self.maintenance.sweeping.backlog if standing.name == "worker" else 0
+        counting = self.role.commit and self.maintenance.audience_counting.pending
         status = replace(
             status,
             role=standing.name,
@@ -96,9 +98,9 @@ class Node:
             publish_backlog=to_publish,
             backlog=status.backlog
             + to_publish
-            + bool(standing.waiting_for or standing.republishing or store.unabsorbed),
+            + bool(standing.waiting_for or standing.republishing or store.unabsorbed or counting),
         )
-        self._monitor.publish(Report(status, standing.lag, store.topics))
+        self._monitor.publish(Report(status, standing.lag, store.topics, store.ledger.campaigns))
 
     def close(self) -> None:
         self.jobs.abandon()

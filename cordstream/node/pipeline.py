@@ -26,7 +26,6 @@ from cordstream.compiled import Array
 from cordstream.config import Config
 from cordstream.metrics import Metrics
 from cordstream.model.catalogue import Decision
-from cordstream.model.model import score
 from cordstream.model.snapshot import SAMPLE_USERS, Snapshot
 from cordstream.node.admission import Gate
 from cordstream.node.pace import Pace
@@ -41,6 +40,7 @@ from cordstream.records.upkeep import expiry_cutoff
 from cordstream.records.users import Users
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.events import Events
+from cordstream.store.ledger import LedgerChange
 from cordstream.store.writer import Writer
 from cordstream.transports.kafka.interface import Offsets, Outgoing
 
@@ -53,6 +53,8 @@ class Step:
     forwarded: list[Events] = field(default_factory=list)  # for the homes of other workers
     newest: Newest = field(default_factory=list)  # of the views that it counts
     offsets: Offsets = field(default_factory=dict)  # of the input, if this step read any
+    sizes: dict[int, object] = field(default_factory=dict)  # of the audiences, by home
+    totals: dict[int, LedgerChange] = field(default_factory=dict)  # of the campaigns, by home
     outcomes: Counter[str] = field(default_factory=Counter)
 
     def add(self, users: Users) -> None:
@@ -83,7 +85,11 @@ class Pipeline:
                 self.store.append(step.users)
             if step.decision:
                 self.store.decide(step.decision)
-            if not published and (step.users or step.decision):
+            for home, sizes in step.sizes.items():
+                self.store.put_blob(f"sizes/{home}", sizes)
+            for home, change in step.totals.items():
+                self.store.ledger.apply(home, change)
+            if not published and (step.users or step.decision or step.totals):
                 self.store.progress.changed_without_kafka()
             if step.newest:
                 self.store.progress.saw_views(step.newest)
@@ -164,7 +170,9 @@ class Pipeline:
         return store.users * store.layout.homes / max(len(store.serving.served), 1)
 
     def scored(self, users: Users) -> Users:
-        users.set_published(score(self.store.model, users.levels, users.scaled_from).rows)
+        scored, matcher = self.store.scored(users.records, self.clock.now_ms()), self.store.matcher
+        users.set_published(scored.rows)
+        users.records["audiences"] = matcher.stamps(scored) if matcher else 0
         return users
 
     def present(self, step: Step, keys: Array) -> Users:

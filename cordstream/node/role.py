@@ -10,9 +10,11 @@ from cordstream.node.monitor import Monitor
 from cordstream.node.pipeline import Commit, Pipeline
 from cordstream.schema.batch import ProfileBatch
 from cordstream.schema.events import Events
+from cordstream.schema.outcomes import Outcomes
 from cordstream.schema.status import KafkaState, Lag, RoleName
 from cordstream.transports.kafka.interface import KafkaError, Offsets
 
+Input = ProfileBatch | Events | Outcomes
 Execute = Callable[[Command], Job]
 
 
@@ -39,6 +41,9 @@ class Leadership(Protocol):
     def gather(self, forced: bool) -> Job:
         """A snapshot of everyone. If `forced`, it includes all that has been accepted so far."""
 
+    def find_seeds(self, identities: bytes) -> Job:
+        """The `Seeds` among everyone."""
+
     @property
     def commit(self) -> Commit: ...
 
@@ -57,7 +62,7 @@ class Role(Protocol):
     def poll(self, timeout_s: float, execute: Execute) -> Polled:
         """Take in what has arrived. Commands from other nodes are run through `execute`."""
 
-    def submit(self, batch: ProfileBatch | Events) -> Job:
+    def submit(self, batch: Input) -> Job:
         """Make a batch from HTTP durable."""
 
     def on_leader(self, command: Command, run: Callable[[Leadership], Job]) -> Job:

@@ -205,10 +205,6 @@ def needs_time(settings: EventSettings) -> bool:
     return settings.half_life is not None or bool(set(settings.visit_keys()) - {"min_page_views"})
 
 
-def pseudonymous(settings: EventSettings) -> bool:
-    return settings.preset == "log" if settings.pseudonymise is None else settings.pseudonymise
-
-
 def dwell_weights(seconds: Array, settings: EventSettings) -> Array:
     """A page left open is not being read, so dwell counts only up to the end of a visit."""
     extra = np.clip(seconds, 0, settings.visit_gap) / settings.dwell_per_view

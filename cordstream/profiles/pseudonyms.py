@@ -1,17 +1,20 @@
 """Keyed hashes that stand in for user ids, such as the addresses in an access log."""
 
 import hashlib
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.profiles import marks
+from cordstream.profiles.settings import EventSettings
 from cordstream.schema.events import Events
 from cordstream.schema.texts import Texts
 from cordstream.schema.units import Secret
 
 PSEUDONYM_CHARS = 24
+_PSEUDONYM = re.compile(b"[0-9a-f]{%d}" % PSEUDONYM_CHARS)
 
 
 def pseudonyms(ids: Texts, key: Secret) -> Texts:
@@ -45,3 +48,16 @@ def with_pseudonyms(ids: Texts, chosen: Array, key: Secret) -> tuple[Texts, Arra
     rows = np.concatenate([np.arange(len(ids)), np.flatnonzero(chosen)])
     order = np.argsort(rows, kind="stable")
     return Texts.concatenate([ids, pseudonyms(ids[chosen], key)])[order], rows[order]
+
+
+def pseudonymous(settings: EventSettings) -> bool:
+    return settings.preset == "log" if settings.pseudonymise is None else settings.pseudonymise
+
+
+def as_stored(ids: Texts, settings: EventSettings | None) -> Texts:
+    """Where clicks are stored under pseudonyms, each id that is not one already becomes one."""
+    if not (settings and settings.key and pseudonymous(settings)):
+        return ids
+    real = np.array([not _PSEUDONYM.fullmatch(one) for one in ids.tolist()], bool)
+    rows = np.where(real, len(ids) + np.cumsum(real) - 1, np.arange(len(ids)))
+    return Texts.concatenate([ids, pseudonyms(ids[real], settings.key)])[rows]

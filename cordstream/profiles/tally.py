@@ -39,6 +39,15 @@ class Tally:
     def __init__(self) -> None:
         self._slots, self._count = np.zeros((1, 2), np.uint64), 0
 
+    def __len__(self) -> int:
+        """How many different hashes it has met."""
+        return self._count
+
+    def holds(self, hashes: Array) -> Array:
+        found = np.empty(len(hashes), bool)
+        _holds(self._slots, hashes | np.uint64(1 << 63), found)
+        return found
+
     def number(self, hashes: Array) -> Array:
         """For each, how many equal ones have come before it."""
         self._slots = make_room(self._slots, self._count + len(hashes))
@@ -55,6 +64,12 @@ def _refill(slots: Array, old: Array) -> None:
             at = slot_of(slots, old[i, 0])
             for column in range(old.shape[1]):
                 slots[at, column] = old[i, column]
+
+
+@kernel
+def _holds(slots: Array, hashes: Array, found: Array) -> None:
+    for i in range(len(hashes)):
+        found[i] = slots[slot_of(slots, hashes[i]), 0] != 0
 
 
 @kernel

@@ -32,6 +32,7 @@ FIELDS: dict[str, DTypeLike] = {
     "floor": np.dtype("<i8"),  # input dated before this was erased; 0 if the user never was
     "flags": np.dtype("u1"),
     "tail_size": np.dtype("<u2"),  # of what follows the id, as `records.tails` describes it
+    "audiences": np.dtype("<u4"),  # a hash of those last published; 0 if there were none at all
 }
 
 # Layouts of version 1 did not list their fields.
@@ -69,6 +70,14 @@ def is_kind(records: Array, *kinds: int) -> Array:
 def is_removal(records: Array) -> Array:
     """Which of them take a user away, by erasure or by expiry. Those keep no id."""
     return np.asarray(~is_profile(records) & (records["kind"] <= ABSENT))
+
+
+def last_seen(records: Array) -> Array:
+    """In milliseconds: a reader's newest view, or else the time of their profile."""
+    if not records.dtype["counters"].names:
+        return np.asarray(records["ts"])
+    latest = records["counters"]["latest"]
+    return np.where(latest > 0, latest, records["ts"])
 
 
 def count_removals(records: Array) -> int:

@@ -1,7 +1,8 @@
 """Memberships in bulk."""
 
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,11 +26,30 @@ MEMBERSHIP = np.dtype(
 )
 
 
+class AudienceLists(NamedTuple):
+    """User `i` is in the audiences `ids[a]`, for each `a` in `which[ends[i] : ends[i + 1]]`."""
+
+    ids: Array  # of strings
+    which: Array  # int16
+    ends: Array
+
+    def tolist(self) -> list[list[str]]:
+        flat = self.ids[self.which].tolist()
+        return [flat[start:end] for start, end in pairwise(self.ends.tolist())]
+
+
 @dataclass(frozen=True, slots=True)
 class Memberships:
     model: int
     rows: Array  # MEMBERSHIP
+    audiences: AudienceLists | None = None  # None until some audience exists
 
     @classmethod
     def none(cls, count: int, model: int = 0) -> Self:
         return cls(model, np.zeros(count, MEMBERSHIP))
+
+
+def targeted(rows: Array, min_weight: float) -> Array:
+    """[user, 2]: the segments that the ad formats put each user in, or 0."""
+    counts = (WHOLE - rows["weight"]) / WHOLE >= min_weight
+    return np.column_stack([rows["first"], rows["second"] * counts])

@@ -55,6 +55,8 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     offsets: Lag = []  # the same, but with the next offset to read
     skipped: dict[str, int] = {}  # events since this node started, by reason
     unmatched: list[Unmatched] = []  # the commonest pages with no topic
+    audiences: int = 0
+    audience_problems: dict[str, str] = {}  # by id
     publish_backlog: int = 0
     expiry_paused: bool = False
     segments: int = 0
@@ -91,3 +93,4 @@ class Health(msgspec.Struct, frozen=True):
     rejects: list[Reject]
     skipped: dict[str, int]
     unmatched: list[Unmatched]
+    audience_problems: dict[str, str]

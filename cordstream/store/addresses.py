@@ -42,6 +42,9 @@ class Addresses:
     def home(self, shard: int) -> int:
         return shard >> self._bits
 
+    def span_of(self, home: int) -> tuple[int, int]:
+        return home << _KEY_BITS, home + 1 << _KEY_BITS
+
     def shards_of(self, homes: Iterable[int]) -> list[int]:
         each = 1 << self._bits
         return [home * each + part for home in sorted(homes) for part in range(each)]

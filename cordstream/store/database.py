@@ -40,6 +40,12 @@ _TABLES = """
     CREATE TABLE segments (model INTEGER, id INTEGER, name TEXT NOT NULL, users INTEGER NOT NULL,
         PRIMARY KEY (model, id))
 """
+_TABLES_OF_FORMAT_2 = """
+    CREATE TABLE totals (campaign TEXT, target TEXT, home INTEGER, impressions INTEGER NOT NULL,
+        clicks INTEGER NOT NULL, conversions INTEGER NOT NULL,
+        PRIMARY KEY (campaign, target, home)) WITHOUT ROWID;
+    CREATE TABLE marks (home INTEGER, start INTEGER, marks BLOB NOT NULL, PRIMARY KEY (home, start))
+"""
 
 
 class DiskError(CordstreamError):
@@ -193,6 +199,8 @@ def migrate(database: "Database") -> None:
     def format_2(database: "Database") -> None:
         """Each home's census is now a blob, which is filled as the records are upgraded."""
         database.table("meta").delete_where("key IN ('census', 'peers')")
+        for statement in _TABLES_OF_FORMAT_2.split(";"):
+            database.execute(statement)
         database.execute("PRAGMA user_version = 2")
 
     migrations.apply(database)

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import msgspec
 import numpy as np
 
+from cordstream.audiences.matching import Matcher, Scored
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
 from cordstream.model.catalogue import Catalogue
 from cordstream.model.census import Census
 from cordstream.model.checkpoint import Checkpoint
-from cordstream.model.model import Model
+from cordstream.model.model import Model, score
 from cordstream.model.snapshot import Sample
 from cordstream.records.keys import pick, texts_before
 from cordstream.records.record import is_profile, make_absent
@@ -23,6 +24,7 @@ from cordstream.records.upgrade import upgrade, upgrade_records
 from cordstream.records.upkeep import LONGEST_STOP_MS, expiry_cutoff
 from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
+from cordstream.schema.memberships import Memberships
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
@@ -121,6 +123,23 @@ class Reader:
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
             self.model = self.stored_model(self.catalogue.version)
+        self._matcher: tuple[float, Matcher] | None = None
+
+    @property
+    def matcher(self) -> Matcher | None:
+        """None until some audience exists."""
+        audiences, min_weight = self.catalogue.audiences, self.serving.min_weight
+        if audiences and (self._matcher is None or self._matcher[0] != min_weight):
+            self._matcher = min_weight, Matcher(audiences, self.schema, self.model, min_weight)
+        return self._matcher[1] if self._matcher else None
+
+    def scored(self, records: Array, now_ms: int) -> Scored:
+        levels = np.ascontiguousarray(records["levels"])
+        return Scored(records, score(self.model, levels, records["scaled_from"]).rows, now_ms)
+
+    def memberships(self, users: Scored) -> Memberships:
+        lists = matcher.lists(users) if (matcher := self.matcher) else None
+        return Memberships(self.catalogue.version, users.rows, lists)
 
     def _value(self, query: str, *parameters: object) -> Any:
         with explained(self.folder):
@@ -165,6 +184,16 @@ class Reader:
 
     def whole_census(self) -> Census:
         return Census.merge(self.cells, (self.censuses("peer") | self.censuses()).values())
+
+    def audience_sizes(self) -> dict[str, int]:
+        """Of those that have been counted at every home since they were last defined."""
+        kind = dict[str, tuple[int, int]]
+        parts = [self.blob(f"sizes/{home}", kind) or {} for home in range(self.layout.homes)]
+        return {
+            id: sum(part[id][1] for part in parts)
+            for id, audience in self.catalogue.audiences.items()
+            if all(id in part and part[id][0] == audience.revision for part in parts)
+        }
 
     def folded_users(self) -> int:
         if self.layout.version == 1:  # it counted users by home and first segment alone

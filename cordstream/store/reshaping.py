@@ -59,8 +59,11 @@ def reshape(store: Writer, layout: Layout, change: TopicChange | None = None) ->
         if is_blank(store) and (not store.model or layout.secret != before.secret):
             store.database.table("models").delete_where()
             store.database.table("segments").delete_where()
+            kept = store.catalogue if layout.secret == before.secret else Catalogue()
             _switch(store, layout)
-            store.decide(Decision(Catalogue()))
+            store.decide(
+                Decision(carry_catalogue(change, kept) if change and kept.schema else kept)
+            )
             return
         if change:
             _carry_models(store, change)

@@ -12,6 +12,7 @@ from cordstream.schema.memberships import DEFAULT_MIN_WEIGHT
 
 class Serving(msgspec.Struct, kw_only=True):
     revision: int = 0  # rises with each change of layout, catalogue or model
+    totals_revision: int = 0  # rises with each change to the campaigns' totals
     served: list[int] = msgspec.field(default_factory=lambda: [0])  # homes held here, and whole
     lease_ms: int | None = None  # after this, a worker's homes may have gone to another
     trusted_ms: int = 0  # the last time of day that the daemon believed
@@ -29,6 +30,9 @@ class Serving(msgspec.Struct, kw_only=True):
 
     def revise(self) -> None:
         self.revision += 1
+
+    def revise_totals(self) -> None:
+        self.totals_revision += 1
 
     def serve(self, homes: Iterable[int]) -> None:
         self.served = sorted(homes)

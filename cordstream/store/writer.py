@@ -33,6 +33,7 @@ from cordstream.store.database import (
 )
 from cordstream.store.erasures import note_erasures
 from cordstream.store.folding import Fold
+from cordstream.store.ledger import Ledger
 from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
 from cordstream.store.serving import Serving
@@ -72,6 +73,7 @@ class Writer(Reader):
         saved = self.blob("summary", SavedSummary)
         self._settings = settings or (saved.settings() if saved else SummarySettings())
         self.summary = Summary(self.schema, self._settings, saved)
+        self.ledger, self.appended = Ledger(self), 0  # the records journalled by this writer
         self.removals = 0  # folded since this writer opened
         self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize  # of records
         self._tail_bytes = 0  # of what this writer has journalled, and not yet folded
@@ -120,6 +122,7 @@ class Writer(Reader):
         with self.transaction():
             insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
+        self.appended += len(users)
         self.journal_bytes += users.records.nbytes
         self._tail_bytes += int(users.records["tail_size"].sum())
 
@@ -218,6 +221,7 @@ class Writer(Reader):
                 span = [self.addresses.start(shard), self.addresses.start(shard + 1) - 1]
                 self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
                 self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
+            self.ledger.drop(homes)
             self.serving.stop_serving(homes)
             self.removals, self._fold, self._tail_bytes = self.removals + 1, None, 0
             self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
@@ -230,7 +234,8 @@ class Writer(Reader):
         with self.transaction():
             if decision.model:
                 self.put_model(decision.model)
-            if decision.catalogue.version != self.catalogue.version:
+            new, old = decision.catalogue, self.catalogue
+            if new.version != old.version or new.audiences != old.audiences:
                 self.start_sweep()
             self.put_blob("catalogue", decision.catalogue)
             self.revise()

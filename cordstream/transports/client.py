@@ -91,12 +91,51 @@ class Client:
         self, segment: int, min_weight: float | None = None, core: bool = False
     ) -> Iterator[Document]:
         """By default, those whom the ad formats put in the segment."""
-        cursor, least = "0", {} if min_weight is None else {"min_weight": min_weight}
+        least = {} if min_weight is None else {"min_weight": min_weight}
+        return self._members(f"/v1/segments/{segment:d}", least | {"core": int(core)})
+
+    def _members(self, path: str, query: Mapping[str, object]) -> Iterator[Document]:
+        cursor = "0"
         while cursor is not None:
-            query = urlencode({**least, "core": int(core), "cursor": cursor})
-            page = self._call("GET", f"/v1/segments/{segment:d}/members?{query}", write=True)
+            address = f"{path}/members?{urlencode({**query, 'cursor': cursor})}"
+            page = self._call("GET", address, write=True)
             yield from page["members"]
             cursor = page["next"]
+
+    def audiences(self) -> list[Document]:
+        return list(self._call("GET", "/v1/audiences")["audiences"])
+
+    def estimate(self, rule: str | None = None, **brief: Any) -> Any:
+        """The reach of a `rule`, or of `seeds` and a `reach`."""
+        return self._call("POST", "/v1/audiences/estimate", _brief(rule, brief), write=True)
+
+    def put_audience(self, id: str, rule: str | None = None, **brief: Any) -> Any:
+        """By a `rule`, or by `seeds` and a `reach`. It may also have a `name` and an `iab` id."""
+        return self._call("PUT", f"/v1/audiences/{_escaped(id)}", _brief(rule, brief), write=True)
+
+    def delete_audience(self, id: str) -> None:
+        self._call("DELETE", f"/v1/audiences/{_escaped(id)}", write=True)
+
+    def audience_members(self, id: str) -> Iterator[Document]:
+        return self._members(f"/v1/audiences/{_escaped(id)}", {})
+
+    def send_outcomes(self, outcomes: Iterable[Mapping[str, Any]]) -> Document:
+        """Count impressions, clicks and conversions. As with events, none is sent twice."""
+        return self._send_all("/v1/outcomes", outcomes, _PATIENT.new(read=0))
+
+    def campaigns(self) -> list[Document]:
+        return list(self._call("GET", "/v1/campaigns", write=True)["campaigns"])
+
+    def campaign(self, id: str) -> Any:
+        return self._call("GET", f"/v1/campaigns/{_escaped(id)}", write=True)
+
+    def delete_campaign(self, id: str) -> None:
+        self._call("DELETE", f"/v1/campaigns/{_escaped(id)}", write=True)
+
+    def rank(self, user: str, campaigns: Iterable[str]) -> list[Document]:
+        """Best first."""
+        body = {"user": user, "campaigns": list(campaigns)}
+        return list(self._call("POST", "/v1/rank", body)["campaigns"])
 
     def refine(self) -> int:
         return int(self._call("POST", "/v1/refine", write=True)["model"])
@@ -155,6 +194,11 @@ _PATIENT = urllib3.Retry(
 
 def _escaped(user: str) -> str:
     return quote(user, safe="").replace(".", "%2E")  # ".." must not read as a step up
+
+
+def _brief(rule: str | None, others: Mapping[str, Any]) -> Document:
+    seeds = {"seeds": list(map(str, others["seeds"]))} if others.get("seeds") is not None else {}
+    return {"rule": rule, **others, **seeds}
 
 
 def _view(format: str, explain: bool) -> str:

@@ -19,6 +19,7 @@ from cordstream.transports.kafka.reading import read_to_end
 from cordstream.transports.producer import profile_messages
 from cordstream.transports.registry import Registry
 from cordstream.wire.batches import LogBatch, RawEvents
+from cordstream.wire.outcomes import decode_outcomes
 from cordstream.wire.profiles import ProfileDecoder
 
 
@@ -123,8 +124,11 @@ class _Replayer:
         if self._registry:
             records = Records(keys, values, sent, lambda _: Origin(-1, -1, []))
             (keys, values, *_), _ = self._registry.opened(
-                records, letter.topic != self._kafka.events
+                records, letter.topic == self._kafka.profiles
             )
+        if letter.topic == self._kafka.outcomes:
+            unreadable = decode_outcomes(values, (), None)[1]
+            return None if unreadable else Outgoing(letter.topic, [None], values)
         if self._events and letter.topic == self._kafka.events:
             if self._events.decode(values, sent, self._now_ms, keys)[1]:
                 return None

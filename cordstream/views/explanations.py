@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from cordstream.compiled import Array
 from cordstream.model.model import Model
+from cordstream.records.record import last_seen
 from cordstream.schema.topics import UNKNOWN, Level
 from cordstream.store.reader import Reader
 from cordstream.wire.memberships import Membership, Share
@@ -51,8 +52,7 @@ class Subject(NamedTuple):
 
     @classmethod
     def of(cls, record: Any) -> "Subject":
-        latest = record["counters"]["latest"] if record["counters"].dtype.names else 0
-        return cls(record["levels"], int(record["scaled_from"]), int(latest or record["ts"]))
+        return cls(record["levels"], int(record["scaled_from"]), int(last_seen(record)))
 
 
 def explained(state: Reader, membership: Membership, subject: Subject) -> Explained:
@@ -60,10 +60,10 @@ def explained(state: Reader, membership: Membership, subject: Subject) -> Explai
 
 
 def _explanation(state: Reader, subject: Subject) -> Explanation:
-    (ranks, scaled_from, last_seen), model = subject, state.model
+    (ranks, scaled_from, seen), model = subject, state.model
     profile = state.schema.describe(ranks.tolist())
     if model is None or (ranks == UNKNOWN).all():
-        return Explanation(profile, [], [], [], last_seen)
+        return Explanation(profile, [], [], [], seen)
     levels = np.ascontiguousarray(ranks[None])
     nearest = model.scorer(levels)
     which = nearest.which[0][nearest.which[0] >= 0]
@@ -72,7 +72,7 @@ def _explanation(state: Reader, subject: Subject) -> Explanation:
         for i, distance in zip(which, nearest.distance[0], strict=False)
     ]
     topics, tiers = _deciding_topics(model, ranks, which), _tiers(model, levels, scaled_from)
-    return Explanation(profile, distances, topics, tiers, last_seen)
+    return Explanation(profile, distances, topics, tiers, seen)
 
 
 def _deciding_topics(model: Model, ranks: Array, which: Array) -> list[DecidingTopic]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from cordstream.clock import wall_ms
 from cordstream.compiled import Array
-from cordstream.model.model import score
 from cordstream.profiles.pseudonyms import pseudonyms
 from cordstream.records.record import ALIAS, is_kind
 from cordstream.records.tails import links_of
@@ -32,9 +31,14 @@ def _find(state: Reader, ids: Texts, follows: bool = True) -> tuple[Array, Array
         and follows
         and len(aliases := np.flatnonzero(is_kind(records, ALIAS)))
     ):
-        logins = [links[-1][1] for _, links in links_of(state.find_users(keys[aliases]))]
-        records[aliases], elsewhere[aliases] = _find(state, Texts.of(logins), follows=False)
+        logins = logins_of(state, keys[aliases])
+        records[aliases], elsewhere[aliases] = _find(state, logins, follows=False)
     return records, elsewhere
+
+
+def logins_of(state: Reader, aliases: Array) -> Texts:
+    """The ids of the logins that these aliases now follow."""
+    return Texts.of(links[-1][1] for _, links in links_of(state.find_users(aliases)))
 
 
 class Found:
@@ -54,9 +58,7 @@ class Found:
         self._unsure = not served or (lease_ms is not None and lease_ms < wall_ms())
         if self._unsure:  # a user who is not here may by now be with another worker
             self.elsewhere |= ~alive
-        scored = score(
-            self.model, np.ascontiguousarray(self.records["levels"]), self.records["scaled_from"]
-        )
+        scored = state.memberships(state.scored(self.records, wall_ms()))
         messages = to_messages(list(users), scored)
         self.memberships = [
             m if here else None for m, here in zip(messages, alive.tolist(), strict=True)

@@ -24,6 +24,8 @@ def describe_status(state: Reader, users: int, tree: "Tree") -> Status:
             bytes=tree.nbytes,
             radius=tree.radius,
         ),
+        audiences=len(state.catalogue.audiences),
+        audience_problems=state.matcher.problems if state.matcher else {},
         homes=state.serving.served,
         expiry_paused=state.serving.expiry_paused,
         control=checkpoint.control,

@@ -17,12 +17,13 @@ from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
 from cordstream.schema.units import Secret
+from cordstream.web import audience_routes, routes  # noqa: F401 (they fill the table of routes)
 from cordstream.web.access import AccessControl
 from cordstream.web.backend import Backend
 from cordstream.web.bodies import BodyBudget
 from cordstream.web.exchange import Headers, Request, Response, problem, respond
-from cordstream.web.routes import route as router
 from cordstream.web.routing import Route
+from cordstream.web.routing import route as router
 
 _REPORT_S = 1
 _USERS = "/v1/users/"
@@ -50,8 +51,8 @@ class App:
 
     async def __call__(self, scope: Any, protocol: Any) -> None:
         started = time.perf_counter()
-        routes, item = router.find(scope.path)
-        route = routes.get("GET" if scope.method == "HEAD" else scope.method)
+        methods, item = router.find(scope.path)
+        route = methods.get("GET" if scope.method == "HEAD" else scope.method)
         request = Request(scope, protocol, item, self._budget)
         try:
             response = await self._answer(route, request)
@@ -59,9 +60,9 @@ class App:
             return  # the client has gone
         finally:
             self._budget.release(request)
-        if route is None and routes:
-            response = problem(405, f"use {' or '.join(routes)}")
-            response.headers.append(("allow", ", ".join(routes)))
+        if route is None and methods:
+            response = problem(405, f"use {' or '.join(methods)}")
+            response.headers.append(("allow", ", ".join(methods)))
         _send(protocol, response)
         self._count(response.status, started if route and route.is_lookup else None)
 

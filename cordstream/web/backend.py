@@ -13,6 +13,7 @@ from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
 from cordstream.schema.units import Secret
 from cordstream.store.reader import Reader
+from cordstream.views.campaigns import Ranker
 from cordstream.views.lookups import Found
 from cordstream.wire.profiles import Decoders, ProfileDecoder
 
@@ -33,7 +34,7 @@ class Backend:
         self.settings, self.key, self.report = settings, key, report
         self.state, self._slow_state = Reader(folder), Reader(folder)
         self.state.map_if_quiet()
-        self._decoders = Decoders()
+        self._decoders, self.ranker = Decoders(), Ranker(self.state)
         self._daemon = CommandClient(folder, daemon)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
         self._write_threads = ThreadPoolExecutor(_MOST_WRITES)

@@ -73,9 +73,8 @@ def _operation(route: Route, schemas: _Schemas) -> Document:
 def _parameters(route: Route) -> list[Document]:
     parameters: list[Document] = []
     if "{id}" in route.path:
-        schema = (
-            {"type": "string"} if route.path.endswith("{id}") else {"type": "integer", "minimum": 1}
-        )
+        numbered = route.path.startswith(("/v1/segments/", "/v1/models/"))
+        schema = {"type": "integer", "minimum": 1} if numbered else {"type": "string"}
         parameters.append({"name": "id", "in": "path", "required": True, "schema": schema})
     if route.query:
         fields = msgspec.json.schema(route.query)["$defs"][route.query.__name__]["properties"]

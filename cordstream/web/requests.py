@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from cordstream.schema.limits import MAX_CAMPAIGNS
+
 Levels = dict[str, str | float | None] | list[str | float | None]
 
 
@@ -12,11 +14,19 @@ class View(Struct):
     explain: bool = False
 
 
-class MemberQuery(Struct):
-    min_weight: Annotated[float, Meta(ge=0, le=1)] | None = None
+class PageQuery(Struct):
     core: bool = False
     cursor: Annotated[str, Meta(pattern="^[0-9a-f]{1,16}$")] = "0"
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+
+
+class MemberQuery(PageQuery):
+    min_weight: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class Rank(Struct):
+    user: str
+    campaigns: Annotated[list[str], Meta(max_length=MAX_CAMPAIGNS)]
 
 
 class Lookup(Struct):

@@ -13,7 +13,6 @@ from cordstream.commands.definitions import (
     Receipt,
     RenderMetrics,
 )
-from cordstream.model.model import score
 from cordstream.schema.errors import RequestError
 from cordstream.schema.limits import MAX_BATCH, MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from cordstream.schema.segments import Segments
@@ -30,11 +29,10 @@ from cordstream.web.backend import Backend
 from cordstream.web.command_routes import add_command_routes
 from cordstream.web.exchange import Request, Response, headers_for
 from cordstream.web.openapi import openapi_document
-from cordstream.web.routing import Router
+from cordstream.web.routing import route
 from cordstream.wire.ads import OpenRtbData, to_gam, to_openrtb
 from cordstream.wire.memberships import Membership, to_messages
 
-route = Router()
 _LOOKUP_BYTES = 8 * 2**20
 _INLINE_LOOKUPS = 2000  # a larger batch would hold up the single lookups
 _ANY_VIEW = (Explained, OpenRtbData, dict[str, list[str]])
@@ -55,7 +53,8 @@ def _present(
     if view.format == "gam":
         return to_gam(membership, settings.min_weight)
     if view.format == "openrtb":
-        names = segment_names(state)
+        names: dict[Any, str] = segment_names(state)
+        names |= {id: state.catalogue.audiences[id].name for id in membership.audiences or ()}
         return to_openrtb(
             membership,
             lambda i: names.get(i, ""),
@@ -99,7 +98,9 @@ async def score_profile(backend: Backend, request: Request) -> Any:
         batch, rejected = backend.decoder.decode([message], wall_ms(), [b"someone"])
         if rejected:
             raise RequestError(422, rejected[0].reason)
-        [membership] = to_messages([body.user], score(backend.state.model, batch.levels))  # type: ignore[arg-type]
+        state, records = backend.state, backend.state.layout.users(batch, wall_ms()).records
+        scored = state.memberships(state.scored(records, wall_ms()))
+        [membership] = to_messages([body.user], scored)  # type: ignore[arg-type]
     return _present(backend, membership, Subject(batch.levels[0]), view)
 
 

@@ -47,5 +47,11 @@ class Router:
         """A path's routes by method, and its id. The path is decoded, so an id may hold slashes."""
         for (prefix, suffix), routes in self._with_id.items():
             if path.startswith(prefix) and path.endswith(suffix):
-                return routes, path[len(prefix) : len(path) - len(suffix)]
+                fixed = self._fixed.get(path)  # its last word may also be an id
+                return routes | fixed if fixed else routes, path[
+                    len(prefix) : len(path) - len(suffix)
+                ]
         return self._fixed.get(path, {}), ""
+
+
+route = Router()

@@ -29,7 +29,7 @@ def _targetable(membership: Membership, min_weight: float) -> list[Share]:
 
 def to_openrtb(
     membership: Membership,
-    name_of: Callable[[int], str],
+    name_of: Callable[[int | str], str],
     provider: str,
     segtax: int | None,
     min_weight: float,
@@ -39,6 +39,8 @@ def to_openrtb(
         OpenRtbSegment(str(share.id), name_of(share.id), f"{share.weight:g}")
         for share in _targetable(membership, min_weight)
     ]
+    for id in membership.audiences or ():  # one of digits alone could be taken for a segment
+        segments.append(OpenRtbSegment(f"audience:{id}" if id.isdigit() else id, name_of(id), "1"))
     return OpenRtbData(provider, provider, segments, {"segtax": segtax} if segtax else {})
 
 
@@ -59,6 +61,7 @@ def to_gam(membership: Membership, min_weight: float) -> dict[str, list[str]]:
         "cs_seg": [str(share.id) for share in _targetable(membership, min_weight)],
         "cs_top": ids[:1],
         "cs_weight": [f"{segment}_{bucket}" for segment, bucket in zip(ids, buckets, strict=True)],
+        "cs_aud": membership.audiences or [],
         "cs_core": ids[:1] if membership.core else [],
     }
     return {key: listed for key, listed in values.items() if listed}

@@ -12,7 +12,9 @@ from cordstream.schema.events import Events
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 
-Kind = Literal["change", "copy start", "copy", "copy end", "views", "clicks", "recovered"]
+Kind = Literal[
+    "change", "copy start", "copy", "copy end", "views", "clicks", "recovered", "outcomes", "totals"
+]
 
 
 class LogBatch(msgspec.Struct, array_like=True):
@@ -20,7 +22,9 @@ class LogBatch(msgspec.Struct, array_like=True):
 
     - `change`, `copy` and `recovered`: users' records;
     - `views`: events as `encode_events` writes them;
-    - `clicks`: `RawEvents`.
+    - `clicks`: `RawEvents`;
+    - `outcomes`: as `encode_outcomes` writes them;
+    - `totals`: a `LedgerChange`. On the `homes` topic it was recovered, and is added.
     """
 
     kind: Kind

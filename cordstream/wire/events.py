@@ -9,9 +9,9 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.profiles.columns import Chunk
-from cordstream.profiles.events import EventReader, pseudonymous
+from cordstream.profiles.events import EventReader
 from cordstream.profiles.fields import Fields
-from cordstream.profiles.pseudonyms import pseudonymised, with_pseudonyms
+from cordstream.profiles.pseudonyms import pseudonymised, pseudonymous, with_pseudonyms
 from cordstream.profiles.settings import ConsentSettings, EventSettings
 from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError, shorten, suggest

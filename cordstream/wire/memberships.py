@@ -1,5 +1,6 @@
 """Membership messages."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ class Membership(msgspec.Struct, omit_defaults=True, gc=False):
     segments: list[Share]
     core: bool
     tiers: list[Share] | None = None
+    audiences: list[str] | None = None
 
 
 def shares(first: int, second: int, weight: int) -> list[Share]:
@@ -32,6 +34,7 @@ def shares(first: int, second: int, weight: int) -> list[Share]:
 
 
 def to_messages(users: list[str] | list[None], scored: Memberships) -> list[Membership]:
+    lists = scored.audiences.tolist() if scored.audiences else [None] * len(users)
     return [
         Membership(
             user,
@@ -39,9 +42,10 @@ def to_messages(users: list[str] | list[None], scored: Memberships) -> list[Memb
             shares(first, second, weight),
             core == 1,
             shares(tier, next_tier, tier_weight) if tier else None,
+            audiences,
         )
-        for user, (first, second, weight, core, tier, next_tier, tier_weight) in zip(
-            users, scored.rows.tolist(), strict=True
+        for user, (first, second, weight, core, tier, next_tier, tier_weight), audiences in zip(
+            users, scored.rows.tolist(), lists, strict=True
         )
     ]
 
@@ -50,21 +54,31 @@ def encode_memberships(ids: Texts, scored: Memberships, format: Format) -> list[
     """The bytes of `to_messages`; for msgpack, without making an object per message first."""
     if format == "json":
         return list(map(msgspec.json.Encoder().encode, to_messages(ids.strings(), scored)))
-    out, sizes = np.empty(ids.sizes.sum() + _MOST_BYTES * len(ids), np.uint8), ids.sizes.copy()
-    rows = np.ascontiguousarray(scored.rows)
-    _pack(_KEYS, ids.data, ids.starts, ids.sizes, scored.model, rows, out, sizes)
+    names, which, ends = scored.audiences or ([], np.empty(0, np.int16), np.empty(0, np.int64))
+    room = ids.sizes.sum() + _MOST_BYTES * len(ids) + _ID_BYTES * len(which)
+    out, sizes = np.empty(room, np.uint8), ids.sizes.copy()
+    rows, lists = np.ascontiguousarray(scored.rows), (_packed_ids(tuple(names)), which, ends)
+    _pack(_KEYS, ids.data, ids.starts, ids.sizes, scored.model, rows, lists, out, sizes)
     return Texts.from_packed(out, sizes).tolist()
 
 
-_MOST_BYTES = 160  # of a message, beside its id
-_NAMES = ("user", "model", "segments", "core", "tiers", "id", "weight")
-_USER, _MODEL, _SEGMENTS, _CORE, _TIERS, _ID, _WEIGHT = range(len(_NAMES))
+@lru_cache(1)
+def _packed_ids(ids: tuple[str, ...]) -> Array:
+    """Each audience's id in msgpack, padded, and then its size."""
+    packed = map(msgspec.msgpack.encode, ids)
+    table = b"".join(one.ljust(_ID_BYTES - 1) + bytes([len(one)]) for one in packed)
+    return np.frombuffer(table, np.uint8)
+
+
+_MOST_BYTES, _ID_BYTES = 180, 48  # of a message, beside its ids; of an audience's id
+_NAMES = ("user", "model", "segments", "core", "tiers", "audiences", "id", "weight")
+_USER, _MODEL, _SEGMENTS, _CORE, _TIERS, _AUDIENCES, _ID, _WEIGHT = range(len(_NAMES))
 _KEYS = np.frombuffer(b"".join(msgspec.msgpack.encode(n).ljust(16) for n in _NAMES), np.uint8)
 
 
 @inline
 def _key(keys: Array, which: int, out: Array, at: int) -> int:
-    copy_bytes(out, at, keys, 16 * which, 9)
+    copy_bytes(out, at, keys, 16 * which, 10)
     return at + 1 + int(keys[16 * which] & 31)
 
 
@@ -101,13 +115,15 @@ def _pack(
     id_sizes: Array,
     model: int,
     rows: Array,
+    audiences: tuple[Array, Array, Array],
     out: Array,
     sizes: Array,
 ) -> None:
-    at = 0
+    at, (names, which, ends) = 0, audiences
     for i in range(len(rows)):
         row, start, size = rows[i], at, id_sizes[i]
-        at = _key(keys, _USER, out, _tagged(0x85 if row["tier"] else 0x84, 0, 0, out, at))
+        at = _tagged(0x84 + (row["tier"] > 0) + (len(ends) > 0), 0, 0, out, at)
+        at = _key(keys, _USER, out, at)
         at = _tagged(0xA0 + size, 0, 0, out, at) if size < 32 else _tagged(0xDA, size, 2, out, at)
         copy_bytes(out, at, ids, starts[i], size)
         at = _integer(model, out, _key(keys, _MODEL, out, at + size))
@@ -117,4 +133,10 @@ def _pack(
         if row["tier"]:
             at = _key(keys, _TIERS, out, at)
             at = _shares(keys, row["tier"], row["next_tier"], row["tier_weight"], out, at)
+        if len(ends):
+            at = _tagged(0xDC, ends[i + 1] - ends[i], 2, out, _key(keys, _AUDIENCES, out, at))
+            for item in range(ends[i], ends[i + 1]):
+                name = _ID_BYTES * which[item]
+                copy_bytes(out, at, names, name, names[name + _ID_BYTES - 1])
+                at += names[name + _ID_BYTES - 1]
         sizes[i] = at - start

@@ -105,6 +105,14 @@ groups:
           summary: Memberships wait to be published, and none is going out.
           remedy: Check the output topics' in-sync replicas and access rights, then the worker's log.
 
+      - alert: CordstreamAudienceBroken
+        expr: max by (job) (cordstream_audiences_broken) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An audience names a segment that has ended, or a topic that was removed.
+          remedy: "`cordstream audiences list` says which. Define it anew, or delete it."
+
       - alert: CordstreamDiskLow
         expr: cordstream_disk_free_bytes < clamp_min(cordstream_state_bytes, 2 ^ 30)
         for: 10m

@@ -172,3 +172,14 @@ tests:
       - expr: *firing
         eval_time: 13m
         exp_samples: [{labels: '{alertname="CordstreamHttpErrors",instance="a"}', value: 1}]
+
+  - name: a broken audience is reported once for all the nodes
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'cordstream_audiences_broken{job="cordstream",instance="a"}', values: 0 1x9}
+      - {series: 'cordstream_audiences_broken{job="cordstream",instance="b"}', values: 0 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="CordstreamAudienceBroken"}', value: 1}]

@@ -12,8 +12,6 @@ from importlib import import_module
 import pytest
 import urllib3
 from confluent_kafka.schema_registry import (
-    Schema,
-    SchemaReference,
     SchemaRegistryClient,
 )
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
@@ -67,8 +65,10 @@ def avro(registry, schema, value):
 
 
 def framed(registry, subject, text, kind, references=()):
-    number = registry.client.register_schema(subject, Schema(text, kind, list(references)))
-    return b"\0" + number.to_bytes(4)
+    body = {"schemaType": kind, "schema": text, "references": references}
+    answer = urllib3.request("POST", f"{registry.url}/subjects/{subject}/versions", json=body)
+    assert answer.status == 200, answer.data
+    return b"\0" + answer.json()["id"].to_bytes(4)
 
 
 def profiles_of(daemon, users):
@@ -105,9 +105,11 @@ def test_every_kind_of_schema_in_and_avro_out(
     evolved = record("Click", ts=micros, user=["null", "long"], page=record("Page", url="string"))
     when = datetime(2024, 3, 1, tzinfo=UTC)
     framed(registry, "page", PAGE, "PROTOBUF")
-    page = SchemaReference("site/page.proto", "page", 1)
+    page = {"name": "site/page.proto", "subject": "page", "version": 1}
     proto = framed(registry, "proto", PROTO, "PROTOBUF", [page])
-    as_json = framed(registry, "json", '{"type": "object"}', "JSON")
+    as_json = framed(
+        registry, "json", '{"$schema": "http://json-schema.org/draft-07/schema#"}', "JSON"
+    )
 
     def protobuf(event, consent=True):
         click = types.Site.Click(**event, ts=when, consent=consent)
@@ -129,11 +131,7 @@ def test_every_kind_of_schema_in_and_avro_out(
     levels = {"type": "map", "values": "string"}
     profile = record("Profile", levels=["null", levels], suppress="boolean", ts=micros)
     high = {"levels": {"news": "high"}, "suppress": False, "ts": when}
-    text = b"\0" + urllib3.request(
-        "POST",
-        f"{registry.url}/subjects/text/versions",
-        json={"schemaType": "AVRO", "schema": '"string"'},  # Confluent's client omits the type
-    ).json()["id"].to_bytes(4)
+    text = framed(registry, "text", '"string"', "AVRO")
     key = {u: text + bytes([2 * len(u)]) + u.encode() for u in ("avro", "erased", "barred")}
     message = types.Profile(user="proto", levels={"news": "high"}, ts=1_709_287_200_000)
     topics.produce(

@@ -99,7 +99,7 @@ class Topics:
 
 def agree(published, served):
     """Whether two memberships are the same, within the republish tolerance."""
-    if served is None or published["core"] != served["core"]:
+    if served is None or any(published.get(k) != served.get(k) for k in ("core", "audiences")):
         return False
     ours, theirs = published["segments"], served["segments"]
     return [s["id"] for s in ours] == [s["id"] for s in theirs] and all(

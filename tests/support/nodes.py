@@ -16,6 +16,7 @@ from cordstream.node.standalone import Standalone
 from cordstream.schema.batch import PROFILE, ProfileBatch
 from cordstream.schema.texts import Texts
 from cordstream.views.lookups import Found
+from cordstream.wire.outcomes import decode_outcomes
 from cordstream.wire.profiles import ProfileDecoder
 from tests.support.daemons import schema_section, toml
 from tools.simulation.world import Inline, SteppedClock
@@ -90,8 +91,23 @@ class LocalNode:
             self.node.step()
         return msgspec.to_builtins(result.result())
 
+    def at_its_time(self):
+        return patch("time.time_ns", lambda: self.clock.now_ms() * 10**6)
+
+    def memberships(self, *users):
+        with self.at_its_time():
+            return Found(self.store, list(map(str, users))).memberships
+
+    def credit(self, outcomes):
+        messages = [json.dumps(outcome).encode() for outcome in outcomes]
+        decoded, rejected = decode_outcomes(
+            messages, self.store.ledger.campaigns, self.config.events
+        )
+        list(self.node.role.submit(decoded))
+        return rejected
+
     def levels(self, *users):
-        with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
+        with self.at_its_time():
             records = Found(self.store, list(map(str, users))).records
         alive = self.store.alive(records, self.clock.now_ms())
         return [

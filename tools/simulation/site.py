@@ -29,7 +29,7 @@ class Site:
         if self.clicks:
             fading = {"half_life": f"{self.half_life_s}s"} if self.half_life_s else {}
             sections["events"] = {"max_views": 0} | fading
-        kafka = {"kafka": {"events": "events"} if self.clicks else {}}
+        kafka = {"kafka": {"outcomes": "outcomes"} | ({"events": "events"} if self.clicks else {})}
         return toml(sections | (kafka if self._kafka else {}))
 
     def change(self):

@@ -70,6 +70,7 @@ def _agree(published, served):
     pairs = list(zip(published["segments"], served.segments, strict=False))
     return (
         published["core"] == served.core
+        and published.get("audiences") == served.audiences
         and len(published["segments"]) == len(served.segments)
         and all(a["id"] == b.id and abs(a["weight"] - b.weight) <= 0.02001 for a, b in pairs)
     )

@@ -15,7 +15,14 @@ import numpy as np
 
 from cordstream.cluster.replica import Replica
 from cordstream.cluster.worker import Worker
-from cordstream.commands.definitions import ApplyCells, PinModel, Refine, Unpin
+from cordstream.commands.definitions import (
+    ApplyCells,
+    DeleteAudience,
+    PinModel,
+    PutAudience,
+    Refine,
+    Unpin,
+)
 from cordstream.config import Config, parse_config
 from cordstream.metrics import Metrics
 from cordstream.node.event_input import make_decoder
@@ -23,11 +30,15 @@ from cordstream.node.monitor import Monitor
 from cordstream.node.node import Node
 from cordstream.node.standalone import Standalone
 from cordstream.records.freshness import Freshness
+from cordstream.schema.audiences import Brief
+from cordstream.schema.errors import InputError
 from cordstream.store.database import DiskError
+from cordstream.wire.outcomes import decode_outcomes
 from cordstream.wire.profiles import ProfileDecoder
 from tools.simulation.broker import Broker
 from tools.simulation.faults import Crash, Faults
 from tools.simulation.oracle import Oracle, ranks_of
+from tools.simulation.outcomes import Outcomes
 from tools.simulation.people import People
 from tools.simulation.site import EXPIRE_AFTER_S, Site
 from tools.simulation.verifying import verify, verify_fading
@@ -62,8 +73,12 @@ class SteppedClock:
 
 
 class Inline(Executor):
-    def submit(self, function):
-        (future := Future()).set_result(function())
+    def submit(self, function, *arguments):
+        future = Future()
+        try:
+            future.set_result(function(*arguments))
+        except InputError as error:
+            future.set_exception(error)
         return future
 
 
@@ -82,10 +97,11 @@ class World:
         self.clock, self.faults, self.metrics = SteppedClock(), Faults(rng), Metrics()
         self.oracle, self.kafka = Oracle(rng, self.clock, self.faults.struck), seed % 4 > 0
         self.people = People(rng, self.clock, self.faults.struck)
+        self.outcomes = Outcomes(rng, self.faults.struck)
         self.site = Site(rng, self.kafka)
         self.config = parse_config(self.site.config())  # the newest, which machines may lack
         self.broker = Broker(self.clock, self.faults, rng)
-        for topic in ("profiles", "events"):
+        for topic in ("profiles", "events", "outcomes"):
             self.broker.create(topic, rng.randint(1, 3), {})
         roles = [partial(Worker, clients=self.broker)] * (seed % 4) or [Standalone]
         roles += [partial(Replica, clients=self.broker)] * (self.kafka and rng.random() < 0.3)
@@ -100,8 +116,8 @@ class World:
         for _ in range(2):
             for _ in range(self.rng.choice([1, 1, 2, 2, 3, 6])):
                 self.faults.aim()
-                acts = [self.refine, self.mishap, self.reconfigure, self.drain]
-                self.rng.choices(acts, [3, 2, 4, 1])[0]()
+                acts = [self.refine, self.mishap, self.reconfigure, self.drain, self.define]
+                self.rng.choices(acts, [3, 2, 4, 1, 2])[0]()
                 self.traffic()
                 self.step(self.rng.randint(1, 5))
             self.settle()
@@ -151,6 +167,7 @@ class World:
         messages = [
             *self.oracle.messages(rng.randint(1, 25), site.names, site.sizes, clicked),
             *self.people.messages(rng.randint(0, 12) * site.clicks, site.names),
+            *self.outcomes.messages(rng.randint(0, 6), self.clock.now_ms()),
         ]
         for topic, lane, key, value, sent in messages:
             if not self.kafka:
@@ -165,16 +182,16 @@ class World:
     def submit(self, topic, key, value, sent, node):
         profiles, events = _decoders(node.store.topics)
         now_ms, sent = self.clock.now_ms(), np.array([sent])
-        batch, rejections = (
-            events.decode([value], sent, now_ms, [key])
-            if topic == "events"
-            else profiles.decode([value], now_ms, [key], sent)
-        )
+        batch, rejections = {
+            "events": lambda: events.decode([value], sent, now_ms, [key]),
+            "profiles": lambda: profiles.decode([value], now_ms, [key], sent),
+            "outcomes": lambda: decode_outcomes([value], (), None),
+        }[topic]()
         assert not rejections
         list(node.role.submit(batch))
 
     def consumed(self):
-        return self.broker.is_consumed({"profiles", "events", "memberships.homes"})
+        return self.broker.is_consumed({"profiles", "events", "outcomes", "memberships.homes"})
 
     def drain(self):
         for _ in range(8):
@@ -211,6 +228,18 @@ class World:
                 command = self.rng.choice([PinModel(1), Unpin(), ApplyCells(cells)])
             node.jobs.start(node.execute(command))
 
+        self.on(self.rng.choice(self.machines), ask)
+
+    def define(self):
+        """Put or delete an audience. A crash may undo that, so only agreement is checked."""
+
+        def ask(node):
+            topic, id = self.rng.choice(node.store.schema.names), self.rng.choice("ab")
+            brief = Brief(rule=self.rng.choice([f"{topic} > 0", f"core or not {topic} = 1"]))
+            command = self.rng.choice([PutAudience(id, brief)] * 3 + [DeleteAudience(id)])
+            node.jobs.start(node.execute(command))
+
+        self.faults.struck["changes of audiences"] += 1
         self.on(self.rng.choice(self.machines), ask)
 
     def mishap(self):
@@ -264,6 +293,7 @@ class World:
         expected = {name: ranks_of(name, own, self.site, fade_ms) for name, own in data.items()}
         with patch("time.time_ns", lambda: self.clock.now_ms() * 10**6):
             verify([m.node for m in self.machines], self.kafka and self.broker, expected, aliases)
+        self.outcomes.verify([machine.node.store for machine in self.workers])
 
 
 @lru_cache(4)

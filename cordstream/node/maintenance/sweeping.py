@@ -3,9 +3,10 @@
 Its place is saved with each step, and repeating a step changes nothing.
 """
 
+import math
+
 import numpy as np
 
-from cordstream.model.model import score
 from cordstream.node.maintenance.task import Turn
 from cordstream.node.pipeline import Commit, Pipeline, Step
 from cordstream.records.record import LOGIN, expire, is_kind, is_profile
@@ -16,6 +17,7 @@ from cordstream.schema.batch import PROFILE
 _USERS_AT_ONCE = 10_000
 _WHEN_BEHIND_EVERY_S = 0.5
 _EXPIRE_EVERY_S = 15
+_SHARE_OF_AGE = 0.01  # of the shortest that a rule names
 
 
 class Sweeping:
@@ -66,14 +68,15 @@ class Sweeping:
         records, counts_clicks = users.records, bool(store.layout.counters)
         # Interests may have faded, or the rule for levels changed, since a reader's last click.
         changed = counts_clicks and pipeline.leveller.level(records, pipeline.stream_ms())
-        scored = score(store.model, users.levels, users.scaled_from).rows
+        published, audiences = records["published"].copy(), records["audiences"].copy()
+        pipeline.scored(users)
         gone = is_kind(records, PROFILE, LOGIN) & (records["received"] <= pipeline.expired_s())
         gone &= not store.serving.expiry_paused
         # Stamped while the clock was ahead: such a user would never expire.
         misdated = records["received"] > now_ms // 1000 + 3600
         tolerance, min_weight = pipeline.config.model.weight_tolerance, store.serving.min_weight
-        changed |= misdated | moved(records["published"], scored, tolerance, min_weight)
-        users.set_published(scored)
+        changed |= moved(published, records["published"], tolerance, min_weight)
+        changed |= misdated | (audiences != records["audiences"])
         records["received"][misdated] = now_ms // 1000
         step = Step(users.where((changed & is_profile(records) | everyone) & ~gone))
         if gone.any():
@@ -110,20 +113,29 @@ class Fading:
         return self._pipeline.leveller.fade_time(self._pipeline.stream_ms())
 
 
-class Expiry:
-    """Start a sweep for silent users often, but never spend over a tenth of the time on it."""
+class Ageing:
+    """Start sweeps for silent users, who expire or leave audiences with a rule on recency.
+
+    They are frequent, but never take over a tenth of the time.
+    """
 
     def __init__(self, pipeline: Pipeline, sweeping: Sweeping) -> None:
         self._store, self._sweeping = pipeline.store, sweeping
         self._work_s: float | None = None  # the sweeps' total when this last started one
 
     def due(self, turn: Turn) -> bool:
-        expire_after, sweeping = self._store.serving.expire_after, self._sweeping
-        if not (turn.commit and expire_after) or self._store.progress.sweep.shards_left:
+        store, sweeping = self._store, self._sweeping
+        expire_after, age_s = (
+            store.serving.expire_after,
+            store.matcher and store.matcher.shortest_age_s,
+        )
+        if not (turn.commit and (expire_after or age_s)) or store.progress.sweep.shards_left:
             return False
         if self._work_s is None:
             return True
-        pause_s = max(min(expire_after / 4, _EXPIRE_EVERY_S), 10 * (sweeping.work_s - self._work_s))
+        wanted_s = min(expire_after / 4, _EXPIRE_EVERY_S) if expire_after else math.inf
+        wanted_s = min(wanted_s, age_s * _SHARE_OF_AGE if age_s else math.inf)
+        pause_s = max(wanted_s, 10 * (sweeping.work_s - self._work_s))
         return turn.now >= sweeping.stepped_at + pause_s
 
     def step(self, turn: Turn) -> bool:

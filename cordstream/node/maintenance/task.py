@@ -12,6 +12,7 @@ class Turn(NamedTuple):
     input_at: float  # when the node last took in anything
     behind: bool  # whether live traffic is waiting
     commit: Commit | None  # None while the node may not change its users
+    leads: bool = False
     worked: bool = False  # whether an earlier task of this turn had work
 
 

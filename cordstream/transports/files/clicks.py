@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from cordstream.profiles.columns import Chunk
 from cordstream.profiles.edges import DEFAULT_LEVELS
-from cordstream.profiles.events import pseudonymous
 from cordstream.profiles.fields import ROLES
-from cordstream.profiles.pseudonyms import pseudonymised
+from cordstream.profiles.pseudonyms import pseudonymised, pseudonymous
 from cordstream.profiles.toml import assignment
 from cordstream.profiles.users import UserIndex, fingerprints, numbered
 from cordstream.profiles.words import fold, listed

@@ -102,6 +102,7 @@ def roles(names: TopicNames, consumes: bool) -> dict[str, str]:
         "control": names.control,
     }
     consumed = {"homes": names.homes, f"events/{names.events}": names.events}
+    consumed[f"outcomes/{names.outcomes}"] = names.outcomes
     return followed | {role: name for role, name in consumed.items() if name and consumes}
 
 

@@ -1,0 +1,1 @@
+"""Audiences that people define, beside the segments that are learned: rules and lookalikes."""
