@@ -13,7 +13,7 @@ from cordstream.process import tune
 from cordstream.schema.errors import CordstreamError
 
 COMMANDS = (
-    *("demo", "run", "serve"),
+    *("demo", "run", "serve", "mirror"),
     *("init", "fit", "derive", "produce"),
     *("status", "segments", "lookup", "export", "evaluate"),
     *("audiences", "campaigns"),

@@ -1,12 +1,19 @@
 """Every section and key. Each key's description is its line in the manual."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
 
 from cordstream.model.settings import ModelSettings, SummarySettings
-from cordstream.profiles.settings import ConsentSettings, EventSettings, InputSettings
+from cordstream.profiles.settings import (
+    MIN_KEY_CHARS,
+    ConsentSettings,
+    EventSettings,
+    InputSettings,
+)
+from cordstream.schema.audiences import IabId
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_PARTITIONS
 from cordstream.schema.memberships import DEFAULT_MIN_WEIGHT
@@ -18,6 +25,13 @@ KafkaName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 ClientOptions = dict[str, str | int | float | bool]
 
 
+def address_of(listen: str) -> tuple[str, int]:
+    host, _, port = listen.rpartition(":")
+    if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+        raise InputError(f"listen must be HOST:PORT, as in 127.0.0.1:8470, not {listen!r}")
+    return host.strip("[]"), int(port)
+
+
 class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
     """A table in `schema.topics`: a topic that differs from the rest."""
 
@@ -27,6 +41,12 @@ class TopicSettings(msgspec.Struct, frozen=True, kw_only=True):
     weight: Annotated[float, Meta(description="Multiplies its distances.")] = 1.0
     positions: Annotated[Positions | None, Meta(description="Its own spacing.")] = None
     was: Annotated[str | None, Meta(description="Its name in the state, after a rename.")] = None
+    iab: Annotated[IabId | None, Meta(description="Its id in the IAB Audience Taxonomy 1.1.")] = (
+        None
+    )
+    iab_from: Annotated[
+        Level | None, Meta(description="The least level that has that id. Default: the middle one.")
+    ] = None
 
 
 class SchemaSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,7 +63,22 @@ class SchemaSettings(msgspec.Struct, frozen=True, kw_only=True):
     ] = "equal"
 
     def __post_init__(self) -> None:
-        self.build()
+        self.iab_topics()
+
+    def iab_topics(self) -> dict[str, tuple[str, int]]:
+        """By name: the id, and the least rank that has it."""
+        found = {}
+        for table, topic in zip(self._tables(), self.build().topics, strict=True):
+            least = (
+                topic.levels[len(topic.levels) // 2] if table.iab_from is None else table.iab_from
+            )
+            if least not in topic.levels or (table.iab and not topic.ordered):
+                raise InputError(
+                    f"topic {table.name!r}: `iab` needs an order, and `iab_from` a level"
+                )
+            if table.iab:
+                found[table.name] = str(table.iab), topic.levels.index(least)
+        return found
 
     def build(self) -> Schema:
         return Schema(tuple(map(self._topic, self._tables())))
@@ -91,25 +126,86 @@ class HttpSettings(msgspec.Struct, frozen=True, kw_only=True):
         Meta(ge=0, le=1, description="The least weight at which a second segment counts for ads."),
     ] = DEFAULT_MIN_WEIGHT
     segtax: Annotated[
-        Annotated[int, Meta(ge=1)] | None, Meta(description="Your taxonomy's id, for OpenRTB.")
+        int | None, Meta(description="Your taxonomy's id, for OpenRTB: 500 or more.")
     ] = None
     provider: Annotated[str, Meta(description="The data provider's name, for OpenRTB.")] = (
         "cordstream"
     )
 
     def __post_init__(self) -> None:
-        self.address()
+        address_of(self.listen)
         tokens = [t.reveal() for t in (self.read_token, self.write_token, self.admin_token) if t]
         if len(set(tokens)) < len(tokens):
             raise InputError("the read, write and admin tokens must differ")
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise InputError("tls_certificate and tls_key go together")
+        if self.segtax is not None and self.segtax < 500:
+            raise InputError(
+                "segtax must be 500 or more, since lower ones are the IAB's and learned segments "
+                "are not. For the IAB's, give topics and audiences an `iab` id"
+            )
 
-    def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
-            raise InputError(f"listen must be HOST:PORT, as in 127.0.0.1:8470, not {self.listen!r}")
-        return host.strip("[]"), int(port)
+
+class PageSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[page]`: a listener for readers' browsers. It is off unless `listen` is set."""
+
+    listen: Annotated[str | None, Meta(description="Such as `127.0.0.1:8471`.")] = None
+    cookie: Annotated[str, Meta(description="The one that holds the anonymous id.")] = (
+        "ajs_anonymous_id"
+    )
+    id_pattern: Annotated[
+        str | None, Meta(description="A regex whose one group is the id, in a longer cookie.")
+    ] = None
+    origins: Annotated[tuple[str, ...], Meta(description="Of the pages that may ask.")] = ()
+    secret: Annotated[Secret | None, Meta(description="For signed ids.")] = None
+    rate: Annotated[int, Meta(ge=1, description="Requests a second from one address.")] = 100
+    address_header: Annotated[
+        str | None, Meta(description="The header in which your CDN gives the reader's address.")
+    ] = None
+    workers: Annotated[int, Meta(ge=1, le=64, description="Processes that answer requests.")] = 1
+    tls_certificate: Annotated[str | None, Meta(description="PEM chain; turns TLS on.")] = None
+    tls_key: Annotated[str | None, Meta(description="PEM private key, in PKCS #8.")] = None
+
+    def __post_init__(self) -> None:
+        if self.listen and address_of(self.listen) and not self.origins:
+            raise InputError("set origins to those of your pages, such as https://www.example.org")
+        for origin in self.origins:
+            if not re.fullmatch(r"https?://[a-z0-9.:\[\]-]+", origin):
+                raise InputError(
+                    f"{origin!r} is no origin: it has a scheme and a host, and no more"
+                )
+        if self.secret and len(self.secret.reveal()) < MIN_KEY_CHARS:
+            raise InputError(f"secret needs {MIN_KEY_CHARS} random characters or more")
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise InputError("tls_certificate and tls_key go together")
+        try:
+            groups = re.compile(self.id_pattern or "()").groups
+        except re.error as error:
+            raise InputError(f"id_pattern: {error}") from None
+        if groups != 1:
+            raise InputError("id_pattern needs one group in parentheses")
+
+
+class MirrorSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """`[mirror]`: for `cordstream mirror`."""
+
+    prefix: Annotated[
+        str, Meta(min_length=1, description="Of each user's key. Nothing else may use it.")
+    ] = "cordstream:"
+    group: Annotated[
+        KafkaName | None,
+        Meta(
+            description="The mirrors' consumer group. Default: made from kafka.group and the URL."
+        ),
+    ] = None
+    listen: Annotated[
+        str | None, Meta(description="For probes and metrics. Default: 127.0.0.1:8472, if free.")
+    ] = None
+    username: Annotated[str | None, Meta(description="In Redis, unless the URL has it.")] = None
+    password: Annotated[Secret | None, Meta(description="The same.")] = None
+    tls_ca: Annotated[str | None, Meta(description="PEM authorities, for `rediss://`.")] = None
+    tls_certificate: Annotated[str | None, Meta(description="PEM client certificate.")] = None
+    tls_key: Annotated[str | None, Meta(description="PEM client key.")] = None
 
 
 class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -226,7 +322,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelSettings = field(default_factory=ModelSettings)
     users: UserSettings = field(default_factory=UserSettings)
     http: HttpSettings = field(default_factory=HttpSettings)
+    page: PageSettings = field(default_factory=PageSettings)
     kafka: KafkaSettings | None = None
+    mirror: MirrorSettings = field(default_factory=MirrorSettings)
     schema_registry: RegistrySettings | None = None
     log: LogSettings = field(default_factory=LogSettings)
     input: InputSettings = field(default_factory=InputSettings)
@@ -236,6 +334,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.kafka and self.kafka.format == "avro" and not self.schema_registry:
             raise InputError('kafka.format = "avro" needs schema_registry.url')
+        if self.page.listen == self.http.listen and address_of(self.http.listen)[1]:
+            raise InputError("page.listen must differ from http.listen")
 
     @property
     def pseudonym_key(self) -> Secret | None:

@@ -24,7 +24,7 @@ _READERS, _VISITS_PER_TICK, _SEASON_TICKS = 3000, 50, 960
 _LOGINS_PER_VISIT, _ADS_PER_TICK = 0.2, 400
 AUDIENCES = {
     "sports-fans": Brief(name="Sports fans", rule="football >= medium or tennis >= medium"),
-    "travellers": Brief(name="Travellers who eat well", rule="travel >= medium and food > no"),
+    "travellers": Brief(name="Travellers who eat well", rule="travel >= medium or food >= medium"),
 }
 CAMPAIGNS = {"boots": "football", "city-breaks": "travel", "laptops": "tech", "pensions": "markets"}
 

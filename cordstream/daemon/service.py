@@ -52,6 +52,7 @@ class Service:
     def __init__(self, folder: Path, config: Config, make_role: RoleFactory) -> None:
         self._folder, self._config = folder.absolute(), config
         self.stopping = threading.Event()
+        self.listeners: list[Supervisor] = []  # the API's, and then any for pages
         self._monitor, self._wal_copier = Monitor(Clock(), Metrics()), WalCopier(self._folder)
         executor = ThreadPoolExecutor(2, "fit")  # a refinement, and a lookalike
         self._open_node = partial(Node, self._folder, config, make_role, self._monitor, executor)
@@ -66,47 +67,57 @@ class Service:
         on_first_compile(lambda: log.info("compiling kernels, which takes some seconds"))
         with ExitStack() as stack:
             require_schema(self._folder, self._config)
-            web = Supervisor(self._folder, self._config)
+            self.listeners = [Supervisor(self._folder, self._config)]
+            if self._config.page.listen:
+                self.listeners.append(Supervisor(self._folder, self._config, for_pages=True))
             stack.enter_context(locked(self._folder))
-            web.claim_port()
+            for listener in self.listeners:
+                listener.claim_port()
             frontend = Frontend(self._folder, self._config, self._monitor)
             commands = CommandServer(self._folder, partial(dispatch, frontend))
             stack.enter_context(closing(commands))
             if node := self._try_to_open(commands):
                 stack.enter_context(closing(node))
-            stack.enter_context(closing(web))
-            self._start_threads(web, commands, frontend, on_ready)
-            while (node := node or self._reopen(commands, web)) is not None:
-                if self._work_until_stopped(node, frontend, web):
+            for listener in self.listeners:
+                stack.enter_context(closing(listener))
+            self._start_threads(commands, frontend, on_ready)
+            while (node := node or self._reopen(commands)) is not None:
+                if self._work_until_stopped(node, frontend):
                     break
                 node = None
             log.info("stopping")
 
     def _start_threads(
-        self, web: Supervisor, commands: CommandServer, frontend: Frontend, on_ready: OnReady | None
+        self, commands: CommandServer, frontend: Frontend, on_ready: OnReady | None
     ) -> None:
         def start(target: Callable[..., object], *arguments: object) -> None:
             threading.Thread(target=target, args=arguments, daemon=True).start()
 
         def announce() -> None:
-            web.listening.wait()
-            log.info("listening", url=web.url, state=str(self._folder))
+            for listener in self.listeners:
+                listener.listening.wait()
+                log.info("listening", url=listener.url, state=str(self._folder))
             if on_ready:
-                on_ready(web.url, frontend)
+                on_ready(self.listeners[0].url, frontend)
 
-        start(web.keep_running, commands.address, self._monitor.metrics.faults.labels("http").inc)
+        for listener in self.listeners:
+            start(
+                listener.keep_running,
+                commands.address,
+                self._monitor.metrics.faults.labels("http").inc,
+            )
         if sys.platform == "linux":  # where this lowers only this thread and those it starts
             os.nice(10)  # lookups come first; the supervisor's children keep their priority
         start(frontend.sample_until, self.stopping.wait)
         start(self._wal_copier.copy_until, self.stopping.wait)
         start(announce)
 
-    def _work_until_stopped(self, node: Node, frontend: Frontend, web: Supervisor) -> bool:
+    def _work_until_stopped(self, node: Node, frontend: Frontend) -> bool:
         """False if the disk failed first. Memory may then be ahead of it, so the node is closed."""
         with closing(node):
             try:
                 while not self.stopping.is_set():
-                    web.raise_if_failed()
+                    self._check_listeners()
                     wait_s = node.step()
                     self._wal_copier.writer_paused.set()
                     for make_job, result in frontend.take_queued(wait_s):
@@ -129,14 +140,18 @@ class Service:
             self._note_disk_fault(error)
             return None
 
-    def _reopen(self, commands: CommandServer, web: Supervisor) -> Node | None:
+    def _reopen(self, commands: CommandServer) -> Node | None:
         """Start again from what was committed, once the disk allows. None if stopped before."""
         while not self.stopping.wait(_DISK_RETRY_S):
-            web.raise_if_failed()
+            self._check_listeners()
             if node := self._try_to_open(commands):
                 log.info("the disk works again")
                 return node
         return None
+
+    def _check_listeners(self) -> None:
+        for listener in self.listeners:
+            listener.raise_if_failed()
 
     def _note_disk_fault(self, error: DiskError) -> None:
         self._warn(cause=str(error), remedy="free some space; lookups go on meanwhile")

@@ -96,15 +96,12 @@ class EventReader:
         # A refusal with no time of its own erases all that came before it.
         acts = np.where(dated, Act.REFUSE, Act.ERASE)
         parts = [views, Events.acts(acts, users, ts, chunk.places)[refused & named]]
-        for device in map(texts, ids.devices):
+        for nth, device in enumerate(map(texts, ids.devices)):
             real = (device.sizes > 0) & (device.sizes <= MAX_ID_BYTES) & named
             if self._settings.stitch:
-                parts.insert(
-                    0,
-                    Events.acts(Act.SIGHT, device, ts, chunk.places, users)[
-                        real & (linked | refused)
-                    ],
-                )
+                sightings = Events.acts(Act.SIGHT, device, ts, chunk.places, users)
+                sightings.weights[:] = nth < ids.anonymous
+                parts.insert(0, sightings[real & (linked | refused)])
             parts.append(Events.acts(acts, device, ts, chunk.places)[real & refused])
         return Events.interleave(parts), sieve.rejections
 

@@ -16,6 +16,7 @@ class Ids(NamedTuple):
     users: Column  # the login, or else the device; "" for neither
     logins: Array  # bool: which of those are logins
     devices: list[Column]  # the other ids that came with a login; "" where there is none
+    anonymous: int  # how many of those come first and are anonymous, unlike a former login
 
 
 def read_ids(fields: Fields, chunk: Chunk) -> Ids:
@@ -31,7 +32,12 @@ def read_ids(fields: Fields, chunk: Chunk) -> Ids:
         absent = [flags(pc.is_in(pc.utf8_lower(one), pa.array(["", "false"]))) for one in signs]
         logins = logins & ~np.all(absent, axis=0)
     linked = (pc.and_(pa.array(logins), pc.not_equal(device, login)) for device in devices)
-    return Ids(users, logins, [pc.if_else(*pair, "") for pair in zip(linked, devices, strict=True)])
+    return Ids(
+        users,
+        logins,
+        [pc.if_else(*pair, "") for pair in zip(linked, devices, strict=True)],
+        len(anonymous[:1]),
+    )
 
 
 def _real(column: Column) -> Column:

@@ -7,14 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cordstream.profiles.columns import Column, as_text, distinct
+from cordstream.profiles.networks import is_internal
 
 _ADDRESS = re.compile(
     r"(?i)(?:::ffff:)?(?P<v4>[0-9]{1,3}(?:\.[0-9]{1,3}){3})(?::[0-9]+)?"
     r"|\[(?P<bracketed>[0-9a-f:.]+)\](?::[0-9]+)?|(?P<v6>[0-9a-f]*(?::[0-9a-f.]*){2,})"
-)
-_INTERNAL = re.compile(
-    r"(?i)(?:10|127|192\.168|169\.254|172\.(?:1[6-9]|2[0-9]|3[01]))\.|::1$|f[cd]..:|fe80:"
-    r"|100\.(?:6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\."
 )
 _SEPARATORS = re.compile(r'(?:[\s,;+"]|%20|%2C|^\[(?=")|(?<=")\])+', re.IGNORECASE)
 
@@ -40,7 +37,7 @@ def _client(chain: str) -> str:
     """An internal address comes second, since many people have the same one."""
     hops = [hop for hop in _SEPARATORS.split(chain) if hop not in ("", "-", "unknown")]
     addresses = [found[str(found.lastgroup)] for found in map(_ADDRESS.fullmatch, hops) if found]
-    public = [address for address in addresses if not _INTERNAL.match(address)]
+    public = [address for address in addresses if not is_internal(address)]
     return (public or addresses or hops[-1:] or [""])[0]
 
 

@@ -20,6 +20,7 @@ from cordstream.records.precedence import (
     raise_floors,
 )
 from cordstream.records.record import (
+    IS_DEVICE,
     IS_LOGIN,
     LOGIN,
     REFUSED_ALONE,
@@ -141,6 +142,7 @@ class Readers:
         taken = (admissions == Admission.ACCEPTED) & judged
         erases, views = taken & (kinds != VIEW), taken & (acts >= 0)
         self._mark_logins(rows[taken & events.logins])
+        self._mark_devices(rows[taken & ~events.logins & (events.weights > 0)])
         if (acts < 0).any():
             self._change_links(rows, events, erases, admissions)
             views &= ~_come_before(rows, erases)
@@ -168,6 +170,10 @@ class Readers:
         for row in rows[self._people.linked(rows)].tolist() if self._people.sightings else ():
             self._people.unlink(row)  # two logins never merge
         flags[rows] = IS_LOGIN
+
+    def _mark_devices(self, rows: Array) -> None:
+        flags = self._set.records["flags"]
+        flags[rows[flags[rows] & IS_LOGIN == 0]] |= IS_DEVICE
 
     def _change_links(self, rows: Array, events: Events, erases: Array, admissions: Array) -> None:
         """Erasures and changes of links, in their order."""
@@ -235,7 +241,7 @@ class Readers:
         new = (ts >= standing["floor"] - standing["lead"]) & ~is_kind(standing, SUPPRESS)
         rows, ts = rows[new], ts[new]
         linked, flags = self._people.linked(rows), held.records["flags"]
-        flags[rows[~linked & (flags[rows] == 0)]] = REFUSED_ALONE
+        flags[rows[~linked & (flags[rows] & IS_LOGIN == 0)]] |= REFUSED_ALONE
         whole = self._judge(rows, REFUSE, ts) == Admission.ACCEPTED
         raise_floors(held.standing, rows[~whole], ts[~whole] + 1, self._now_ms)
         for row in rows[linked].tolist():

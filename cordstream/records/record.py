@@ -16,6 +16,7 @@ VERSION = 2
 
 IS_LOGIN = 1  # a flag: the id is never merged into another
 REFUSED_ALONE = 2  # a flag: consent was refused on this device while it had no login
+IS_DEVICE = 4  # a flag: the id has come as an anonymous one, and never as a login
 
 # A record is these, and then a level for each topic and the user's click counters.
 FIELDS: dict[str, DTypeLike] = {

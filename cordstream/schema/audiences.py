@@ -13,6 +13,7 @@ from cordstream.schema.topics import Level
 from cordstream.schema.units import Duration
 
 Comparator: TypeAlias = Literal["=", "!=", "<", "<=", ">", ">="]
+IabId: TypeAlias = Annotated[int, Meta(ge=1)] | Annotated[str, Meta(pattern="^[0-9]{1,9}$")]
 ID_PATTERN = r"[A-Za-z0-9_-]{1,40}"
 RESERVED = ("and", "or", "not", "in", "core", "tier", "last_seen", "recency")
 
@@ -113,7 +114,7 @@ class Brief(Struct, kw_only=True, forbid_unknown_fields=True):
     seeds: Annotated[list[str | int], Meta(max_length=MAX_SEEDS)] | None = None
     reach: Annotated[float, Meta(gt=0, le=1)] | None = None
     name: str | None = None
-    iab: Annotated[int, Meta(ge=1)] | Annotated[str, Meta(pattern="^[0-9]{1,9}$")] | None = None
+    iab: IabId | None = None
 
 
 class AudienceView(Struct, kw_only=True):

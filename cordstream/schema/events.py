@@ -32,7 +32,7 @@ class Events:
     users: Texts
     topics: Array  # int32: places in the schema, or an `Act`
     ts: Array  # int64 ms
-    weights: Array  # float32: 1, plus what the dwell time adds
+    weights: Array  # float32: 1, plus what dwell adds; for a SIGHT, 1 if the id is anonymous
     marks: Array  # uint64: what tells a repeat, as in `profiles.marks`; 0 if nothing can
     places: Array  # int64: in the input, as in a Rejection
     logins: Array = None  # type: ignore[assignment]  # bool: the user's id is not an anonymous one

@@ -42,7 +42,7 @@ class Client:
     def lookup(
         self, user: str, format: str = "membership", explain: bool = False
     ) -> Document | None:
-        """None for an unknown user. `format` may also be "openrtb" or "gam"."""
+        """None for an unknown user. `format` may also be "openrtb", "iab" or "gam"."""
         query = "" if format == "membership" and not explain else f"?{_view(format, explain)}"
         try:
             return self._call("GET", f"/v1/users/{_escaped(user)}{query}")  # type: ignore[no-any-return]
@@ -51,8 +51,11 @@ class Client:
                 return None
             raise
 
-    def lookup_many(self, users: Iterable[str]) -> list[Document | None]:
-        answers = (self._call("POST", "/v1/lookup", {"users": part}) for part in _batches(users))
+    def lookup_many(
+        self, users: Iterable[str], format: str = "membership"
+    ) -> list[Document | None]:
+        path = "/v1/lookup" if format == "membership" else f"/v1/lookup?{_view(format, False)}"
+        answers = (self._call("POST", path, {"users": part}) for part in _batches(users))
         return [result for answer in answers for result in answer["results"]]
 
     def score(self, levels: Mapping[str, Any] | Sequence[Any], explain: bool = False) -> Any:

@@ -32,7 +32,9 @@ def _find(state: Reader, ids: Texts, follows: bool = True) -> tuple[Array, Array
         and len(aliases := np.flatnonzero(is_kind(records, ALIAS)))
     ):
         logins = logins_of(state, keys[aliases])
+        flags = records["flags"][aliases]  # these still say what kind of id was asked for
         records[aliases], elsewhere[aliases] = _find(state, logins, follows=False)
+        records["flags"][aliases] = flags
     return records, elsewhere
 
 

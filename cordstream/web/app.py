@@ -5,23 +5,21 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError
 
-from cordstream.commands.channel import Address
 from cordstream.commands.definitions import CountHttp
-from cordstream.config.sections import HttpSettings
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
-from cordstream.schema.units import Secret
 from cordstream.web import audience_routes, routes  # noqa: F401 (they fill the table of routes)
 from cordstream.web.access import AccessControl
 from cordstream.web.backend import Backend
 from cordstream.web.bodies import BodyBudget
 from cordstream.web.exchange import Headers, Request, Response, problem, respond
+from cordstream.web.launch import Launch
+from cordstream.web.requests import NoQuery
 from cordstream.web.routing import Route
 from cordstream.web.routing import route as router
 
@@ -30,7 +28,7 @@ _USERS = "/v1/users/"
 Arrival = tuple[Any, Any]  # granian's protocol and scope
 
 
-def _send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
+def send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
     try:  # noqa: SIM105 (`suppress` would add a twentieth to a lookup's cost)
         protocol.write_bytes(*response)
     except RSGIProtocolClosed:
@@ -38,13 +36,8 @@ def _send(protocol: Any, response: tuple[int, Headers, bytes]) -> None:
 
 
 class App:
-    def __init__(
-        self, folder: Path, settings: HttpSettings, key: Secret | None, daemon: Address
-    ) -> None:
-        self._access, self._backend = (
-            AccessControl(settings),
-            Backend(folder, settings, key, daemon, self._report),
-        )
+    def __init__(self, launch: Launch) -> None:
+        self._access, self._backend = AccessControl(launch.http), Backend(launch, self._report)
         self._budget = BodyBudget()
         self._start_counting()
         self._reporter: asyncio.Task[None] | None = None
@@ -63,7 +56,7 @@ class App:
         if route is None and methods:
             response = problem(405, f"use {' or '.join(methods)}")
             response.headers.append(("allow", ", ".join(methods)))
-        _send(protocol, response)
+        send(protocol, response)
         self._count(response.status, started if route and route.is_lookup else None)
 
     def answer_together(self, arrivals: list[Arrival], started: float) -> list[Arrival]:
@@ -91,7 +84,7 @@ class App:
                 if membership is None or elsewhere:
                     others.append(arrival)
                 else:
-                    _send(arrival[0], respond(membership, headers))
+                    send(arrival[0], respond(membership, headers))
             self._count(200, started, len(arrivals) - len(others))
         return others
 
@@ -108,6 +101,8 @@ class App:
             self._access.check(route.right if route else "open", request.headers)
             if route is None:
                 return problem(404, "no such route; /openapi.json lists them")
+            if route.query is None and route.path.startswith("/v1/"):
+                request.query(NoQuery)
             result = await route.handle(self._backend, request)
             return (
                 result

@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
-from cordstream.commands.channel import Address, CommandClient
+from cordstream.commands.channel import CommandClient
 from cordstream.commands.definitions import Command, Query
-from cordstream.config.sections import HttpSettings
 from cordstream.schema.errors import RequestError
-from cordstream.schema.units import Secret
 from cordstream.store.reader import Reader
 from cordstream.views.campaigns import Ranker
 from cordstream.views.lookups import Found
+from cordstream.web.launch import Launch
+from cordstream.web.presenting import Presenter
+from cordstream.web.requests import View
 from cordstream.wire.profiles import Decoders, ProfileDecoder
 
 T = TypeVar("T")
@@ -23,19 +23,13 @@ _MOST_VIEWS = 64
 
 
 class Backend:
-    def __init__(
-        self,
-        folder: Path,
-        settings: HttpSettings,
-        key: Secret | None,
-        daemon: Address,
-        report: Callable[[], Awaitable[None]],
-    ) -> None:
-        self.settings, self.key, self.report = settings, key, report
-        self.state, self._slow_state = Reader(folder), Reader(folder)
+    def __init__(self, launch: Launch, report: Callable[[], Awaitable[None]]) -> None:
+        self._launch, self.key, self.report = launch, launch.pseudonym_key, report
+        self.state, self._slow_state = Reader(launch.folder), Reader(launch.folder)
+        self._presenter = Presenter(self.state, launch.http, launch.iab_topics)
         self.state.map_if_quiet()
         self._decoders, self.ranker = Decoders(), Ranker(self.state)
-        self._daemon = CommandClient(folder, daemon)
+        self._daemon = CommandClient(self.state.folder, launch.daemon)
         # Apart, so that probes are answered while writes wait, and lookups while a list is made.
         self._write_threads = ThreadPoolExecutor(_MOST_WRITES)
         self._query_threads, self._view_thread = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
@@ -46,8 +40,24 @@ class Backend:
     def decoder(self) -> ProfileDecoder:
         return self._decoders.of(self.state.topics)
 
+    @property
+    def presenter(self) -> Presenter:
+        if self._presenter.revision != self.state.serving.revision:
+            self._presenter = Presenter(self.state, self._launch.http, self._launch.iab_topics)
+        return self._presenter
+
     def find(self, users: Sequence[str]) -> Found:
         return Found(self.state, users, self.key)
+
+    def present_many(self, state: Reader, users: Sequence[str], view: View) -> list[Any]:
+        """On whichever thread owns that reader."""
+        if (found := Found(state, users, self.key)).elsewhere.any():
+            raise found.refusal()
+        if view == View():
+            return found.memberships
+        present = Presenter(state, self._launch.http, self._launch.iab_topics).present
+        pairs = zip(found.memberships, found.records, strict=True)
+        return [membership and present(membership, record, view) for membership, record in pairs]
 
     async def view(self, describe: Callable[..., T], *arguments: object) -> T:
         """Run a slow read off the event loop."""

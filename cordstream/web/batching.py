@@ -13,10 +13,11 @@ from typing import Any
 from granian.rsgi import impl
 
 from cordstream.web.app import App, Arrival
+from cordstream.web.page import PageApp
 
 
 class _BatchingAdapter(impl.AsyncIORSGIApp):
-    def __init__(self, app: App, loop: asyncio.AbstractEventLoop, *others: Any) -> None:
+    def __init__(self, app: App | PageApp, loop: asyncio.AbstractEventLoop, *others: Any) -> None:
         super().__init__(app, loop, *others)  # type: ignore[no-untyped-call]
         self._app, self._events = app, loop
         self._arrivals: deque[Arrival] = deque()

@@ -9,12 +9,16 @@ from cordstream.schema.limits import MAX_CAMPAIGNS
 Levels = dict[str, str | float | None] | list[str | float | None]
 
 
-class View(Struct):
-    format: Literal["membership", "openrtb", "gam"] = "membership"
+class NoQuery(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class View(NoQuery):
+    format: Literal["membership", "openrtb", "gam", "iab"] = "membership"
     explain: bool = False
 
 
-class PageQuery(Struct):
+class PageQuery(NoQuery):
     core: bool = False
     cursor: Annotated[str, Meta(pattern="^[0-9a-f]{1,16}$")] = "0"
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000

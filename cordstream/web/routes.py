@@ -19,10 +19,9 @@ from cordstream.schema.segments import Segments
 from cordstream.schema.topics import Schema
 from cordstream.views.explanations import Explained, Subject, explained
 from cordstream.views.history import History, describe_history
-from cordstream.views.lookups import Found
 from cordstream.views.map import Map, describe_map
 from cordstream.views.members import Members, list_members
-from cordstream.views.segments import describe_segments, segment_names
+from cordstream.views.segments import describe_segments
 from cordstream.web import requests
 from cordstream.web.assets import asset
 from cordstream.web.backend import Backend
@@ -30,8 +29,8 @@ from cordstream.web.command_routes import add_command_routes
 from cordstream.web.exchange import Request, Response, headers_for
 from cordstream.web.openapi import openapi_document
 from cordstream.web.routing import route
-from cordstream.wire.ads import OpenRtbData, to_gam, to_openrtb
-from cordstream.wire.memberships import Membership, to_messages
+from cordstream.wire.ads import OpenRtbData
+from cordstream.wire.memberships import to_messages
 
 _LOOKUP_BYTES = 8 * 2**20
 _INLINE_LOOKUPS = 2000  # a larger batch would hold up the single lookups
@@ -39,32 +38,11 @@ _ANY_VIEW = (Explained, OpenRtbData, dict[str, list[str]])
 
 
 class Results(msgspec.Struct):
-    results: list[Membership | None]
+    results: list[Any]  # each as `GET /v1/users/{id}` gives it, or null
 
 
 class Probe(msgspec.Struct):
     status: str
-
-
-def _present(
-    backend: Backend, membership: Membership, subject: Subject, view: requests.View
-) -> Any:
-    state, settings = backend.state, backend.settings
-    if view.format == "gam":
-        return to_gam(membership, settings.min_weight)
-    if view.format == "openrtb":
-        names: dict[Any, str] = segment_names(state)
-        names |= {id: state.catalogue.audiences[id].name for id in membership.audiences or ()}
-        return to_openrtb(
-            membership,
-            lambda i: names.get(i, ""),
-            settings.provider,
-            settings.segtax,
-            settings.min_weight,
-        )
-    if view.explain:
-        return explained(state, membership, subject)
-    return membership
 
 
 @route("GET /v1/users/{id}", "read", _ANY_VIEW, query=requests.View, is_lookup=True)
@@ -72,20 +50,21 @@ async def get_user(backend: Backend, request: Request) -> Any:
     """A user's membership under the model in use."""
     view = request.query(requests.View)
     found = backend.find([request.item])
-    return _present(backend, found.one(0), Subject.of(found.records[0]), view)
+    return backend.presenter.present(found.one(0), found.records[0], view)
 
 
-@route("POST /v1/lookup", "read", Results, body=requests.Lookup, is_lookup=True)
+@route(
+    "POST /v1/lookup", "read", Results, body=requests.Lookup, query=requests.View, is_lookup=True
+)
 async def lookup(backend: Backend, request: Request) -> Any:
     """Many users' memberships, in order; null for an unknown user."""
     users = (await request.document(requests.Lookup, _LOOKUP_BYTES)).users
     if len(users) > MAX_BATCH:
         raise RequestError(413, f"a request may name up to {MAX_BATCH:,} users")
-    large = len(users) > _INLINE_LOOKUPS
-    found = await backend.view(Found, users, backend.key) if large else backend.find(users)
-    if found.elsewhere.any():
-        raise found.refusal()
-    return Results(found.memberships)
+    view = request.query(requests.View)
+    if len(users) > (_INLINE_LOOKUPS if view == requests.View() else 10):
+        return Results(await backend.view(backend.present_many, users, view))
+    return Results(backend.present_many(backend.state, users, view))
 
 
 @route("POST /v1/score", "read", _ANY_VIEW, body=requests.Score, query=requests.View)
@@ -101,7 +80,9 @@ async def score_profile(backend: Backend, request: Request) -> Any:
         state, records = backend.state, backend.state.layout.users(batch, wall_ms()).records
         scored = state.memberships(state.scored(records, wall_ms()))
         [membership] = to_messages([body.user], scored)  # type: ignore[arg-type]
-    return _present(backend, membership, Subject(batch.levels[0]), view)
+    if view.explain and view.format == "membership":  # it was never seen
+        return explained(state, membership, Subject(batch.levels[0]))
+    return backend.presenter.present(membership, records[0], view)
 
 
 @route("POST /v1/profiles", "write", Receipt, body=list[requests.Profile])

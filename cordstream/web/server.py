@@ -14,20 +14,9 @@ from typing import Any
 
 import msgspec
 
-from cordstream.commands.channel import Address
-from cordstream.config.sections import HttpSettings, LogSettings
 from cordstream.process import tune
 from cordstream.schema.units import Secret
-
-
-class Launch(msgspec.Struct):
-    folder: str
-    host: str
-    port: int
-    http: HttpSettings
-    log: LogSettings
-    pseudonym_key: Secret | None
-    daemon: Address
+from cordstream.web.launch import Launch
 
 
 def _decode(line: bytes) -> Launch:
@@ -39,11 +28,12 @@ def load_app(line: bytes) -> Any:
     from cordstream.logs import configure_logs
     from cordstream.web.app import App
     from cordstream.web.batching import install_batching
+    from cordstream.web.page import PageApp
 
     launch = _decode(line)
     configure_logs(launch.log)
     install_batching()
-    app = App(Path(launch.folder), launch.http, launch.pseudonym_key, launch.daemon)
+    app = PageApp(launch, launch.page) if launch.page else App(launch)
     gc.freeze()  # a collection that walked numba's objects would show in the slowest lookups
     sys.setswitchinterval(0.0005)  # nor may a slow view's thread keep the GIL from them
     return app
@@ -64,7 +54,7 @@ def main() -> None:
     line = sys.stdin.buffer.readline()
     launch = _decode(line)
     threading.Thread(target=_die_with_the_daemon, daemon=True).start()
-    http = launch.http
+    http = launch.page or launch.http
     Granian(
         "cordstream",
         launch.host,

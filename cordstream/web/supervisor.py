@@ -16,31 +16,34 @@ import msgspec
 
 from cordstream.commands.channel import Address
 from cordstream.config import Config
+from cordstream.config.sections import address_of
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.web.access import require_tokens
-from cordstream.web.server import Launch
+from cordstream.web.launch import Launch
 
 _PORT_WAIT_S = 1.5  # for the children of a daemon that was just killed
 _MOST_FAILED_STARTS = 3
 
 
 class Supervisor:
-    def __init__(self, folder: Path, config: Config) -> None:
-        self._folder, self._config, http = folder, config, config.http
-        host, self._port = http.address()
+    def __init__(self, folder: Path, config: Config, for_pages: bool = False) -> None:
+        self._folder, self._config, self._for_pages = folder, config, for_pages
+        self._listener = http = config.page if for_pages else config.http
+        host, self._port = address_of(http.listen or "")
         try:
             found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)[0]
         except (OSError, UnicodeError) as error:
             raise InputError(f"cannot listen on {http.listen}: {error}") from None
         self._family, self._host = found[0], str(found[4][0])
-        require_tokens(http, self._host)
+        if not for_pages:
+            require_tokens(config.http, self._host)
         if http.tls_certificate:
             try:
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
                 context.load_cert_chain(http.tls_certificate, http.tls_key, password="")
             except OSError as error:
-                raise InputError(f"cannot load http.tls_certificate and tls_key: {error}") from None
+                raise InputError(f"cannot load tls_certificate and tls_key: {error}") from None
         self.listening, self._closed = threading.Event(), threading.Event()
         self._child: subprocess.Popen[bytes] | None = None
         self._failed_starts = 0
@@ -48,7 +51,7 @@ class Supervisor:
     @property
     def url(self) -> str:
         host = f"[{self._host}]" if ":" in self._host else self._host
-        return f"{'https' if self._config.http.tls_certificate else 'http'}://{host}:{self._port}"
+        return f"{'https' if self._listener.tls_certificate else 'http'}://{host}:{self._port}"
 
     def claim_port(self) -> None:
         """granian shares its port with whoever else asks to, so see first that it is free."""
@@ -61,20 +64,25 @@ class Supervisor:
             except OSError as error:
                 if time.monotonic() > deadline:
                     raise CordstreamError(
-                        f"cannot listen on {self._config.http.listen}: "
-                        f"{os.strerror(error.errno or 0)}. Choose another address with --listen"
+                        f"cannot listen on {self._listener.listen}: "
+                        f"{os.strerror(error.errno or 0)}. Choose another address with "
+                        + ("page.listen" if self._for_pages else "--listen")
                     ) from None
                 time.sleep(0.05)
 
     def keep_running(self, daemon: Address, on_death: Callable[[], object]) -> None:
+        config = self._config
         launch = Launch(
-            str(self._folder),
-            self._host,
-            self._port,
-            self._config.http,
-            self._config.log,
-            self._config.pseudonym_key,
-            daemon,
+            folder=str(self._folder),
+            host=self._host,
+            port=self._port,
+            http=config.http,
+            page=config.page if self._for_pages else None,
+            log=config.log,
+            pseudonym_key=config.pseudonym_key,
+            ids_are_addresses=bool(config.events and config.events.preset == "log"),
+            iab_topics=config.schema.iab_topics() if config.schema else {},
+            daemon=daemon,
         )
         while not self._closed.is_set() and self._failed_starts < _MOST_FAILED_STARTS:
             # The child gets its settings, and learns of our death, through its standard input.

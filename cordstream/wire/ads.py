@@ -1,6 +1,6 @@
 """A membership in the forms that ad services take."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -9,10 +9,13 @@ from cordstream.wire.memberships import Membership, Share
 _BUCKETS = ((0.75, "high"), (0.5, "mid"), (0.25, "low"))
 
 
-class OpenRtbSegment(Struct):
+IAB_AUDIENCES = 4  # the `segtax` of the IAB Audience Taxonomy 1.1
+
+
+class OpenRtbSegment(Struct, omit_defaults=True):
     id: str
-    name: str
-    value: str
+    name: str | None = None
+    value: str | None = None
 
 
 class OpenRtbData(Struct, omit_defaults=True):
@@ -29,19 +32,26 @@ def _targetable(membership: Membership, min_weight: float) -> list[Share]:
 
 def to_openrtb(
     membership: Membership,
-    name_of: Callable[[int | str], str],
+    names: Mapping[int | str, str],
     provider: str,
     segtax: int | None,
     min_weight: float,
 ) -> OpenRtbData:
     """One entry of `user.data` in OpenRTB 2.6, where a segment's three fields are strings."""
     segments = [
-        OpenRtbSegment(str(share.id), name_of(share.id), f"{share.weight:g}")
+        OpenRtbSegment(str(share.id), names.get(share.id, ""), f"{share.weight:g}")
         for share in _targetable(membership, min_weight)
     ]
     for id in membership.audiences or ():  # one of digits alone could be taken for a segment
-        segments.append(OpenRtbSegment(f"audience:{id}" if id.isdigit() else id, name_of(id), "1"))
+        segments.append(
+            OpenRtbSegment(f"audience:{id}" if id.isdigit() else id, names.get(id, ""), "1")
+        )
     return OpenRtbData(provider, provider, segments, {"segtax": segtax} if segtax else {})
+
+
+def to_iab(ids: Iterable[str], provider: str) -> OpenRtbData:
+    segments = [OpenRtbSegment(id) for id in sorted(set(ids), key=int)]
+    return OpenRtbData(provider, provider, segments, {"segtax": IAB_AUDIENCES})
 
 
 def to_gam(membership: Membership, min_weight: float) -> dict[str, list[str]]:

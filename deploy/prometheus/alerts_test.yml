@@ -182,4 +182,4 @@ tests:
     promql_expr_test:
       - expr: *firing
         eval_time: 8m
-        exp_samples: [{labels: '{alertname="CordstreamAudienceBroken"}', value: 1}]
+        exp_samples: [{labels: '{alertname="CordstreamAudienceBroken", job="cordstream"}', value: 1}]

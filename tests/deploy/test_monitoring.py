@@ -25,6 +25,7 @@ LOOKUPS = 60
 def test_the_config_and_the_alerts_pass_promtool():
     succeed("promtool", "check", "config", FOLDER / "prometheus.yml")
     succeed("promtool", "test", "rules", FOLDER / "alerts_test.yml")
+    succeed("promtool", "test", "rules", FOLDER / "mirror_alerts_test.yml")
 
 
 def test_every_alert_has_a_unit_test_a_remedy_and_a_row_in_the_manual():

@@ -72,8 +72,8 @@ def test_composes_producer_feeds_a_daemon_that_passes_the_health_check(kafka_add
 
 def test_the_manifests_match_the_kubernetes_api():
     names = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
-    report = succeed("kubernetes-validate", "--strict", *names, cwd=KUBERNETES)
-    assert report.count("passed") == 6
+    report = succeed("kubernetes-validate", "--strict", *names, "mirror.yaml", cwd=KUBERNETES)
+    assert report.count("passed") == 7
 
 
 @pytest.mark.parametrize("manifest", ["workers.yaml", "replicas.yaml"])

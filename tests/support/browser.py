@@ -37,7 +37,7 @@ def open_page(browser):
     yield open_one
     for page in pages:
         page.close()
-    assert not faults
+    assert not faults, faults
 
 
 def press(page, name):

@@ -7,10 +7,18 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from cordstream import Lookalike
+from cordstream.audiences.lookalikes import fit_lookalike
+from cordstream.model.snapshot import Sample
 from tests.support.campaigns import msnbc_trial
 from tests.support.daemons import Daemon, cordstream
-from tests.support.data import JOURNEY, counts_of_views, journey, public_file, scaled_levels
+from tests.support.data import (
+    JOURNEY,
+    counts_of_views,
+    journey,
+    public_file,
+    scaled_levels,
+    schema_of,
+)
 from tests.support.lookalikes import TASKS, aucs, msnbc_task
 from tools.benchmarks._harness import table
 
@@ -28,7 +36,9 @@ def lookalike_rows():
     counts = counts_of_views(*journey()[:2])
     X, volume = scaled_levels(counts), roc_auc_score(wanted, counts.sum(axis=1))
     found = np.mean([aucs(X, wanted, seed) for seed in range(5)], axis=0)
-    warning = Lookalike(levels=5).fit(X, wanted).report_.warning
+    everyone = Sample(X, counts.sum(axis=1))  # as in the daemon, which knows how much each read
+    seeds = Sample(X[wanted], everyone.scaled_from[wanted])
+    warning = fit_lookalike(schema_of(X.shape[1]), seeds, everyone, 0.1, wanted.sum())[1].warning
     yield "Journey, redemptions", *(f"{auc:.3f}" for auc in (*found, volume)), warning or ""
 
 

@@ -33,10 +33,12 @@ function request() at = at %% #requests + 1; return requests[at] end
 _POST = 'wrk.format("POST", "%s", {["Content-Type"] = "application/json"}, line)'
 
 
-def wrk(folder, url, lines, post=None, connections=CONNECTIONS, delay_ms=0, seconds=4):
+def wrk(
+    folder, url, lines, post=None, connections=CONNECTIONS, delay_ms=0, seconds=4, request=None
+):
     """Requests a second, and the 99th percentile in ms."""
     (folder / "lines").write_text("\n".join(lines))
-    make = _POST % post if post else 'wrk.format("GET", "/v1/users/" .. line)'
+    make = _POST % post if post else request or 'wrk.format("GET", "/v1/users/" .. line)'
     delay = f"function delay() return math.random(1, {2 * delay_ms - 1}) end" if delay_ms else ""
     (folder / "load.lua").write_text(_SCRIPT % (folder / "lines", make, delay))
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "--latency"]

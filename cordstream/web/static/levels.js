@@ -43,12 +43,17 @@ const knownShare = (shares) => shares.reduce((sum, share) => sum + share, 0);
 
 const amongKnown = (shares) => shares.map((share) => share / (knownShare(shares) || 1));
 
+function runningSums(values) {
+  const sums = [];
+  for (const value of values) sums.push(value + (sums.at(-1) ?? 0));
+  return sums;
+}
+
 /** How far two distributions over a topic's levels are apart, in level steps. */
 function gap(topic, shares, audience) {
-  let running = 0;
   const usual = amongKnown(audience);
   const differences = amongKnown(shares).map((share, rank) => share - usual[rank]);
-  const parts = differences.map((part) => (topic.ordered ? (running += part) : part / 2));
+  const parts = topic.ordered ? runningSums(differences) : differences.map((part) => part / 2);
   return parts.reduce((sum, part) => sum + Math.abs(part), 0);
 }
 
@@ -65,9 +70,8 @@ function stack(topic, shares, whose) {
 /** The median of an ordered topic, or else the commonest level. */
 function typicalLevel(topic, shares) {
   if (!knownShare(shares)) return "unknown";
-  let running = 0;
   const rank = topic.ordered
-    ? amongKnown(shares).findIndex((share) => (running += share) >= 0.5)
+    ? runningSums(amongKnown(shares)).findIndex((sum) => sum >= 0.5)
     : shares.indexOf(Math.max(...shares));
   return topic.levels[rank];
 }

@@ -2,7 +2,7 @@
 
 import { segmentColor } from "./colors.js";
 import { h } from "./dom.js";
-import { OVERLAYS, describeCell } from "./overlays.js";
+import { describeCell, OVERLAYS } from "./overlays.js";
 import { card, note, placeholder } from "./parts.js";
 import { live, state, update } from "./store.js";
 

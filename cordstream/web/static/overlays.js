@@ -1,6 +1,6 @@
 // What the map's colours stand for. An overlay gives each cell a fill and a reading, and a legend.
 
-import { RAMP_GRADIENT, levelColor, ramp, segmentColor } from "./colors.js";
+import { levelColor, RAMP_GRADIENT, ramp, segmentColor } from "./colors.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { levelKey } from "./levels.js";

@@ -1,0 +1,1 @@
+"""Following the memberships topic into Redis or Valkey."""
