@@ -95,10 +95,10 @@ class Metrics:
             counter.labels(value)
         return counter
 
-    def totals(self) -> dict[str, float]:
+    def totals(self) -> dict[str, int]:
         """Records so far, by outcome."""
         samples = [sample for family in self.records.collect() for sample in family.samples]
-        return {sample.labels["outcome"]: sample.value for sample in samples}
+        return {sample.labels["outcome"]: int(sample.value) for sample in samples}
 
     def add_http(self, lookups: Sequence[int], seconds: float, codes: Mapping[str, int]) -> None:
         """What one HTTP process has counted since it last reported."""

@@ -6,6 +6,7 @@ import click
 from cordstream.cli.options import Options, common
 from cordstream.cli.printing import print_json, print_segments, progress_bar
 from cordstream.cli.reading import reading
+from cordstream.cli.report import REPORT_PATH, checked_path
 from cordstream.schema.limits import MAX_SEGMENTS
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def _segments(
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Seeds the random starts.")
 @click.option(
     "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=REPORT_PATH,
+    callback=checked_path,
     help="Also write the dashboard's views as one HTML file.",
 )
 @common

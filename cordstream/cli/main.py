@@ -15,7 +15,7 @@ from cordstream.schema.errors import CordstreamError
 COMMANDS = (
     *("demo", "run", "serve", "mirror"),
     *("init", "fit", "derive", "produce"),
-    *("status", "segments", "lookup", "export", "evaluate"),
+    *("status", "segments", "lookup", "export", "report", "evaluate"),
     *("audiences", "campaigns"),
     *("admin", "dead-letters", "check", "backup", "restore"),
 )

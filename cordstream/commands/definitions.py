@@ -89,6 +89,13 @@ class RenderMetrics(Query):
     answer = bytes
 
 
+class CountRefusal(Query):
+    """A whole request's input was refused."""
+
+    route: str
+    reason: str
+
+
 class CountHttp(Query):
     """What one HTTP process has answered since it last said."""
 
@@ -161,18 +168,20 @@ class Refine(LeaderCommand):
     answer, http = Version, Http("POST /v1/refine", "admin")
 
 
-class PreviewCells(LeaderCommand):
-    """The segments that these map cells would grow into. Nothing changes."""
+class PreviewCells(LeaderCommand, omit_defaults=True):
+    """The segments that these cells of the map's `edition` would grow into. Nothing changes."""
 
     answer, http = Comparison, Http("POST /v1/map/preview", "admin")
     cells: Cells
+    edition: int | None = None  # None is the latest
 
 
-class ApplyCells(LeaderCommand):
-    """Publish segments grown from these cells. They stay about their cells until unpinned."""
+class ApplyCells(LeaderCommand, omit_defaults=True):
+    """Publish segments grown from these cells until unpinned; with a `preview`, exactly its own."""
 
     answer, http = Version, Http("POST /v1/map/apply", "admin")
     cells: Cells
+    preview: str | None = None
 
 
 class CompareModel(LeaderCommand):

@@ -44,7 +44,7 @@ def build_model(
         names=name_segments(geometry, draft.histograms),
         centroids=draft.centroids,
         users=np.rint(draft.users).astype(int).tolist(),
-        census=_estimate_census(draft, sorted(ids)),
+        census=estimate_census(draft, sorted(ids)),
         picks=None if picks is None else picks[order],
         core_shares=np.divide(core, sampled, np.ones(k), where=sampled > 0).tolist(),
         cost=sample_cost(geometry, draft.centroids, sample),
@@ -62,7 +62,7 @@ def sample_cost(geometry: Geometry, centroids: Array, sample: Sample) -> float:
     return float(spread.sum() / max(row_weights(weights, len(levels)).sum(), 1e-12))
 
 
-def _estimate_census(draft: Draft, ids: list[int]) -> Census:
+def estimate_census(draft: Draft, ids: list[int]) -> Census:
     seconds = np.zeros((len(ids), WEIGHT_BINS))
     if len(ids) > 1:
         bins = (100 * (1 - draft.nearest.first_weight())).astype(int)

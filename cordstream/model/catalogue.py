@@ -59,10 +59,15 @@ class Decision(NamedTuple):
 def refined(
     catalogue: Catalogue, last: Model | None, result: Refined, users: dict[int, int]
 ) -> Decision:
-    """Record a refinement. `users` are the present counts, which a new model's replace."""
-    if model := result.model:
-        users = dict(zip(model.ids, model.users, strict=True))
-    sizes = [*catalogue.sizes, Sizes(result.checkpoint.refined_ms, users)][-_KEPT_SIZES:]
+    """Record a refinement. `users` are the counts under the last model.
+
+    A new model's estimates are not recorded, since beside counts they would look like a trend.
+    """
+    model, counted = (
+        result.model,
+        [Sizes(result.checkpoint.refined_ms, users)] if last and users else [],
+    )
+    sizes = [*catalogue.sizes, *counted][-_KEPT_SIZES:]
     after = replace(
         catalogue,
         checkpoint=result.checkpoint,
@@ -71,6 +76,24 @@ def refined(
         awaited_users=0,
     )
     return _adopt(after, last, model) if model else Decision(after)
+
+
+def picked(catalogue: Catalogue, last: Model, previewed: Refined, now_ms: int) -> Decision:
+    """Publish a preview of picked cells, which may be older than the last refinement."""
+    now, then = catalogue.checkpoint, previewed.checkpoint
+    assert previewed.model
+    model = replace(previewed.model, version=next_version(now, last), created_ms=now_ms)
+    checkpoint = replace(
+        now,
+        control="picked",
+        shelved=last.centroids if last.picks is None else now.shelved,
+        known=remember(remember(now.known, last), model),
+        baseline=then.baseline,
+        next_id=then.next_id,
+        cost=then.cost,
+        churn=then.churn,
+    )
+    return _adopt(replace(catalogue, checkpoint=checkpoint, verdict="published"), last, model)
 
 
 def renamed(catalogue: Catalogue, model: Model, segment: int, name: str | None) -> Decision:

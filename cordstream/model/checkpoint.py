@@ -1,5 +1,6 @@
 """What one refinement leaves for the next."""
 
+import zlib
 from typing import Literal
 
 import msgspec
@@ -42,3 +43,7 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     used_version: int = 0  # a restored state must also avoid the versions of the one it replaced
     known: list[KnownSegment] = []
     shelved: Array | None = None  # the automatic centroids that an analyst's picks displaced
+
+    def edition(self) -> int:
+        """Tells this drawing of the map from others."""
+        return zlib.crc32(self.neurons.tobytes())

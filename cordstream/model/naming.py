@@ -11,6 +11,7 @@ from cordstream.schema.limits import MAX_NAME_CHARS
 
 _USUAL_PARTS, _MOST_PARTS = 3, 6
 _NO_INTEREST = {"no", "none", "0", "0.0", "false"}
+_MOST_CHARS = MAX_NAME_CHARS - 8  # which leaves room for a namesake's number
 _LIGHT = 0.8  # of the audience's mean level
 
 
@@ -20,9 +21,10 @@ class _Parts(NamedTuple):
 
     def name(self, extra: int) -> str:
         phrases = self.phrases[: min(self.needed + extra, _MOST_PARTS)]
-        while len(phrases) > 1 and len(", ".join(phrases)) > MAX_NAME_CHARS - 8:
+        while len(phrases) > 1 and len(", ".join(phrases)) > _MOST_CHARS:
             phrases = phrases[:-1]
-        return ", ".join(phrases)
+        name, half = ", ".join(phrases), _MOST_CHARS // 2 - 1
+        return name if len(name) <= _MOST_CHARS else f"{name[:half]}…{name[-half:]}"
 
 
 def name_segments(geometry: Geometry, histograms: Array) -> list[str]:

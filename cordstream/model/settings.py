@@ -42,7 +42,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
     min_segment_users: Annotated[
         Annotated[int, Meta(ge=1)] | None,
         Meta(
-            description="Smaller segments are merged away and smaller map cells show no levels. "
+            description="Smaller segments are merged away and smaller map cells are pooled. "
             "50 in the daemon, 1 in `fit`."
         ),
     ] = None

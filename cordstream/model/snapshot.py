@@ -41,13 +41,18 @@ class Snapshot(NamedTuple):
         """The summary, unless its entries blur much of the difference between users.
 
         That happens with many varied topics and little memory. The sample is then the better
-        picture, as in the last phase of BIRCH, and is weighted to stand for everyone.
+        picture, as in the last phase of BIRCH.
         """
-        points, (levels, _, weights) = self.points, self.sample
-        if not 0 < len(points) < len(levels):
+        points = self.points
+        if not 0 < len(points) < len(self.sample.levels):
             return points
         if points.average(points.spreads) <= _MOST_BLUR * points.geometry.spread(points.mean[None]):
             return points
+        return self.sampled()
+
+    def sampled(self) -> Points:
+        """The sample, weighted to stand for everyone."""
+        points, (levels, _, weights) = self.points, self.sample
         known = (levels != UNKNOWN).any(axis=1)
         sampled = Points.from_profiles(
             points.geometry, levels[known], None if weights is None else weights[known]

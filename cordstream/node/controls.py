@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from cordstream.commands.definitions import Command, LeaderCommand
-from cordstream.compiled import Array
 from cordstream.model.model import Model
 from cordstream.node.jobs import Job
 from cordstream.node.maintenance.schedule import Maintenance
@@ -69,11 +68,3 @@ class Controls:
         if version is None:
             raise RequestError(409, "there is no model yet")
         raise RequestError(404, f"model {version} is not kept; there are {self.store.versions()}")
-
-    def neurons(self, cells: list[int]) -> Array:
-        neurons = self.store.checkpoint.neurons
-        if not len(neurons):
-            raise RequestError(409, "there is no map yet")
-        if max(cells) >= len(neurons):
-            raise RequestError(422, f"the map has the cells 0 to {len(neurons) - 1}")
-        return neurons[sorted(set(cells))]

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -134,16 +134,18 @@ class Frontend:
     def sample_until(self, stopped: Callable[[float], bool]) -> None:
         """Keep the last quarter of an hour, for the dashboard."""
         clock, metrics = self.monitor.clock, self.monitor.metrics
-        before, then = 0.0, clock.steady()
+        before, then = Counter[str](), clock.steady()
         while not stopped(_SAMPLE_EVERY_S):
-            status, records, now = self.status(), sum(metrics.totals().values()), clock.steady()
+            status, totals, now = self.status(), Counter(metrics.totals()), clock.steady()
+            rejected = (new := totals - before).pop("rejected", 0)
             sample = HealthSample(
                 at_ms=clock.now_ms(),
-                records_per_second=round((records - before) / (now - then), 1),
+                records_per_second=round(new.total() / (now - then), 1),
+                rejected_per_second=round(rejected / (now - then), 1),
                 users=status.users,
                 lag=sum(records for *_, records in status.lag),
                 backlog=status.backlog,
                 entries=status.summary.entries,
                 radius=status.summary.radius,
             )
-            self.samples, before, then = (*self.samples, sample)[-_KEPT_SAMPLES:], records, now
+            self.samples, before, then = (*self.samples, sample)[-_KEPT_SAMPLES:], totals, now

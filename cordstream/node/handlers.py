@@ -14,15 +14,12 @@ from typing import Any
 
 import numpy as np
 from msgspec import msgpack
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from cordstream.commands import definitions as commands
 from cordstream.commands.definitions import Command, Named, Receipt, Refusal, Version
 from cordstream.logs import log
 from cordstream.model import catalogue
-from cordstream.model.model import Model
-from cordstream.model.refinement import moved_share
-from cordstream.model.snapshot import Snapshot
 from cordstream.node import audiences
 from cordstream.node.controls import Controls
 from cordstream.node.frontend import Frontend
@@ -31,9 +28,8 @@ from cordstream.node.role import Leadership
 from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import RequestError, shorten
 from cordstream.schema.outcomes import Outcomes
-from cordstream.schema.segments import Comparison
 from cordstream.schema.status import Health
-from cordstream.views.segments import describe_model
+from cordstream.views.comparison import compare
 from cordstream.wire.bodies import split_events, split_messages
 from cordstream.wire.keys import key_of
 from cordstream.wire.outcomes import decode_outcomes
@@ -61,7 +57,8 @@ def execute(node: Controls, command: Command) -> Job:
 def _health(frontend: Frontend, _: commands.GetHealth) -> Health:
     monitor = frontend.monitor
     problems = monitor.report.status.audience_problems
-    return Health(list(frontend.samples), list(monitor.rejects), *monitor.skips(), problems)
+    outcomes = monitor.metrics.totals()
+    return Health([*frontend.samples], [*monitor.rejects], outcomes, *monitor.skips(), problems)
 
 
 def _render_metrics(frontend: Frontend, _: commands.RenderMetrics) -> bytes:
@@ -70,6 +67,10 @@ def _render_metrics(frontend: Frontend, _: commands.RenderMetrics) -> bytes:
 
 def _count_http(frontend: Frontend, command: commands.CountHttp) -> None:
     frontend.monitor.metrics.add_http(command.lookups, command.seconds, command.codes)
+
+
+def _count_refusal(frontend: Frontend, command: commands.CountRefusal) -> None:
+    frontend.monitor.rejected([("HTTP", f"a whole request to {command.route}: {command.reason}")])
 
 
 def _ingest(frontend: Frontend, command: commands.Ingest) -> Receipt:
@@ -136,22 +137,30 @@ def _refine(node: Controls, _: commands.Refine, leader: Leadership) -> Job:
 
 
 def _apply_cells(node: Controls, command: commands.ApplyCells, leader: Leadership) -> Job:
-    yield from node.refiner.refine(leader, forced=True, picked=node.neurons(command.cells))
+    previews, before = node.refiner.previews, node.store.catalogue
+    if command.preview is None:
+        yield from node.refiner.refine(leader, True, previews.neurons(before, command.cells))
+    else:
+        now_ms = node.pipeline.clock.now_ms()
+        _decide(node, leader, previews.decision(command.preview, before, node.model(), now_ms))
+        log.info("preview applied", model=node.store.catalogue.version)
     return (yield from _settled_version(node))
 
 
 def _preview_cells(node: Controls, command: commands.PreviewCells, leader: Leadership) -> Job:
-    picked = node.neurons(command.cells)
-    node.model()  # there must be one to compare with
-    snapshot = yield from leader.gather(forced=False)
+    previews, store = node.refiner.previews, node.store
+    picked = previews.neurons(store.catalogue, command.cells, command.edition)
+    snapshot, last = (yield from leader.gather(forced=False)), node.model()
     if not snapshot.points.users:
         raise RequestError(409, "there are no users")
-    return _comparison(node, snapshot, (yield from node.refiner.compute(snapshot, picked)).model)
+    refined = yield from node.refiner.compute(snapshot, picked)
+    name = previews.keep(store.checkpoint, last, refined)
+    return replace(compare(store, snapshot, last, refined.model), preview=name)
 
 
 def _compare_model(node: Controls, command: commands.CompareModel, leader: Leadership) -> Job:
-    _, other = node.model(), node.model(command.version)
-    return _comparison(node, (yield from leader.gather(forced=False)), other)
+    last, other = node.model(), node.model(command.version)
+    return compare(node.store, (yield from leader.gather(forced=False)), last, other)
 
 
 def _pin_model(node: Controls, command: commands.PinModel, leader: Leadership) -> Job:
@@ -179,6 +188,7 @@ HANDLERS: dict[type[Command], Callable[..., Any]] = {
     commands.GetHealth: _health,
     commands.RenderMetrics: _render_metrics,
     commands.CountHttp: _count_http,
+    commands.CountRefusal: _count_refusal,
     commands.Ingest: _ingest,
     commands.IngestEvents: _ingest_events,
     commands.IngestOutcomes: _ingest_outcomes,
@@ -213,15 +223,3 @@ def _settled_version(node: Controls) -> Job:
     if not sweep.shards_left:
         yield from node.maintenance.folding.finished()
     return Version(node.store.catalogue.version)
-
-
-def _comparison(node: Controls, snapshot: Snapshot, other: Model) -> Comparison:
-    last, points = node.model(), snapshot.sharpest()
-    moved = moved_share(points, last, other) if points.users else 0
-    return Comparison(
-        **asdict(describe_model(other, node.store.catalogue, node.store.serving.min_weight)),
-        moved_share=round(moved, 4),
-        moved_users=round(moved * points.users),
-        added=[segment for segment in other.ids if segment not in last.ids],
-        removed=[segment for segment in last.ids if segment not in other.ids],
-    )

@@ -75,9 +75,11 @@ class Monitor:
     def rejected(self, reasons: Iterable[tuple[str, str]]) -> None:
         """Note where each unreadable message was, and why. Any thread may call this."""
         now_ms = self.clock.now_ms()
-        rejects = [Reject(now_ms, where, reason) for where, reason in reasons]
         with self._lock:
-            for reject in rejects:
-                self._warn(where=reject.where, reason=reject.reason)
-            self.rejects = (*self.rejects, *rejects)[-_KEPT_REJECTS:]
-        self.metrics.records.labels("rejected").inc(len(rejects))
+            kept = {reject.reason: reject for reject in self.rejects}
+            for where, reason in (rejected := list(reasons)):
+                self._warn(where=where, reason=reason)
+                earlier = kept.pop(reason).count if reason in kept else 0
+                kept[reason] = Reject(now_ms, where, reason, earlier + 1)
+            self.rejects = (*kept.values(),)[-_KEPT_REJECTS:]
+        self.metrics.records.labels("rejected").inc(len(rejected))

@@ -11,6 +11,7 @@ from cordstream.model.refinement import Refined, Refinement
 from cordstream.model.snapshot import Snapshot
 from cordstream.node.jobs import Job
 from cordstream.node.pipeline import Pipeline
+from cordstream.node.previews import Previews
 from cordstream.node.role import Leadership
 from cordstream.schema.errors import RequestError
 
@@ -18,7 +19,7 @@ from cordstream.schema.errors import RequestError
 class Refiner:
     def __init__(self, pipeline: Pipeline, executor: Executor) -> None:
         self._pipeline, self._store, self._clock = pipeline, pipeline.store, pipeline.clock
-        self._executor = executor
+        self._executor, self.previews = executor, Previews()
         self._settings = replace(
             pipeline.config.model, min_segment_users=self._store.serving.least_users
         )
@@ -64,6 +65,7 @@ class Refiner:
 
     def _commit(self, leadership: Leadership, refined: Refined) -> None:
         store, users = self._store, self._store.whole_census().sizes()
+        self.previews.keep_map(store.catalogue)
         decision = catalogue.refined(store.catalogue, store.model, refined, users)
         leadership.commit(self._pipeline.prepare_decision(decision))
         self._pipeline.metrics.refinements.labels(refined.verdict).inc()

@@ -24,11 +24,18 @@ class Segments(Struct, kw_only=True):
     cost: float | UnsetType = UNSET
     segments: list[Segment]
     audience: Shares | UnsetType = UNSET
+    estimated: bool | UnsetType = UNSET  # whether the numbers of users are estimates, not counts
 
 
 class Comparison(Segments, kw_only=True):
-    """Another model's segments, and what would change if it replaced the one in use."""
+    """Another model's segments, and what would change if it replaced the one in use.
 
+    Every figure of both models is measured on the same sample of today's users.
+    """
+
+    against: int  # the model in use
+    cost_in_use: float
+    preview: str | None = None  # of picked cells: give it to `apply` to get exactly these segments
     moved_share: float
     moved_users: int
     added: list[int]

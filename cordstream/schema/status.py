@@ -73,14 +73,18 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Reject(msgspec.Struct, frozen=True):
+    """The latest of `count` rejections for one reason."""
+
     at_ms: int
     where: str
     reason: str
+    count: int
 
 
 class HealthSample(msgspec.Struct, frozen=True, kw_only=True):
     at_ms: int
-    records_per_second: float
+    records_per_second: float  # not counting the rejected ones
+    rejected_per_second: float
     users: int
     lag: int
     backlog: int
@@ -91,6 +95,7 @@ class HealthSample(msgspec.Struct, frozen=True, kw_only=True):
 class Health(msgspec.Struct, frozen=True):
     samples: list[HealthSample]
     rejects: list[Reject]
+    outcomes: dict[str, int]  # what became of the records since this node started
     skipped: dict[str, int]
     unmatched: list[Unmatched]
     audience_problems: dict[str, str]

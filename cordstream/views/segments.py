@@ -50,6 +50,7 @@ def describe_model(
         cost=round(model.cost, 4),
         segments=segments,
         audience=_levels(geometry, census.histograms.sum(axis=0), everyone),
+        estimated=counted is None,
     )
 
 

@@ -56,7 +56,9 @@ class AccessControl:
 
     def check(self, right: Right, headers: Any) -> None:
         host, origin = headers.get("host") or "", headers.get("origin")
-        if origin is not None and origin.partition("://")[2] != host:
+        foreign = origin is not None and origin.partition("://")[2] != host
+        # A proxy may have rewritten Host. A browser lets only our own pages set this header.
+        if foreign and right != "open" and headers.get("x-requested-with") is None:
             raise RequestError(403, "requests from other web pages are refused")
         if not self._tokens:
             # A page can point its own name at 127.0.0.1, but cannot hide that name.

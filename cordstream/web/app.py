@@ -9,7 +9,7 @@ from typing import Any
 
 from granian.rsgi import RSGIProtocolClosed, RSGIReadError
 
-from cordstream.commands.definitions import CountHttp
+from cordstream.commands.definitions import CountHttp, CountRefusal, Receipt
 from cordstream.logs import log
 from cordstream.schema.errors import CordstreamError
 from cordstream.schema.status import LOOKUP_BUCKETS_S
@@ -24,6 +24,7 @@ from cordstream.web.routing import Route
 from cordstream.web.routing import route as router
 
 _REPORT_S = 1
+_BAD_INPUT = (400, 408, 413, 415, 422)
 _USERS = "/v1/users/"
 Arrival = tuple[Any, Any]  # granian's protocol and scope
 
@@ -110,6 +111,9 @@ class App:
                 else Response(*respond(result, request.headers))
             )
         except CordstreamError as error:
+            if route and route.answers is Receipt and error.status in _BAD_INPUT:
+                with suppress(CordstreamError):
+                    await self._backend.send(CountRefusal(route.path, str(error)))
             return problem(error.status, str(error))
         except (RSGIProtocolClosed, RSGIReadError):
             raise

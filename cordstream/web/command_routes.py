@@ -19,7 +19,7 @@ def add_command_routes(route: Router) -> None:
 
 
 def _add(route: Router, kind: type[Command], http: Http) -> None:
-    fields = [(field.name, field.type) for field in msgspec.structs.fields(kind)]
+    fields = [(field.name, field.type, field.default) for field in msgspec.structs.fields(kind)]
     id_type = fields.pop(0)[1] if "{id}" in http.line else None
     body = msgspec.defstruct(f"{kind.__name__}Body", fields) if fields else None
 

@@ -7,10 +7,14 @@ import re
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
+from cordstream.algorithms.pooling import LEAST_DESCRIBED
 from cordstream.schema.errors import InputError
+from cordstream.schema.segments import Segments
 from cordstream.store.reader import Reader
-from cordstream.views.history import describe_history
+from cordstream.views.history import History, describe_history
 from cordstream.views.map import describe_map
 from cordstream.views.segments import describe_segments
 from cordstream.views.status import describe_stored_status
@@ -20,6 +24,9 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 _STYLESHEET = re.compile(r'<link rel="stylesheet" href="static/([\w.]+)">')
 _LINKED_FILES = re.compile(r'(?:<(?:link|script) [^>]*"static/.*\n)+')
+
+
+_SMALL_GROUP = f"fewer than {LEAST_DESCRIBED} people"
 
 
 def write_report(state: Reader, path: Path) -> None:
@@ -47,14 +54,35 @@ def write_report(state: Reader, path: Path) -> None:
 
 def _documents(state: Reader) -> str:
     """What the live page fetches. With `<` escaped, no name can end the element it is in."""
-    found = {
-        "schema": state.schema,
-        "status": describe_stored_status(state),
-        "segments": describe_segments(state),
-        "map": describe_map(state),
-        "models": describe_history(state),
-    }
+    with state.reading():
+        segments, history = _without_small_groups(describe_segments(state), describe_history(state))
+        found = {
+            "schema": state.schema,
+            "status": describe_stored_status(state),
+            "segments": segments,
+            "map": describe_map(state),
+            "models": history,
+        }
     return json.dumps(msgspec.to_builtins(found), separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _without_small_groups(found: Segments, history: History) -> tuple[Segments, History]:
+    """Small segments lose their levels and names. Everyone's levels would give those away too."""
+    small = {one.id for one in found.segments if one.users < LEAST_DESCRIBED}
+    if not small:
+        return found, history
+    large = [one for one in found.segments if one.id not in small]
+    users = [one.users for one in large]
+    audience = {
+        topic: np.average([one.levels[topic] for one in large], 0, users).round(6).tolist()
+        for topic in (large[0].levels if large else ())
+    }
+    segments = [
+        replace(one, name=_SMALL_GROUP, levels={}, unknown={}) if one.id in small else one
+        for one in found.segments
+    ]
+    lineage = [replace(e, name=_SMALL_GROUP) if e.segment in small else e for e in history.lineage]
+    return replace(found, segments=segments, audience=audience), replace(history, lineage=lineage)
 
 
 def _bundle(name: str, seen: set[str]) -> str:

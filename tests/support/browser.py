@@ -1,4 +1,6 @@
-"""Headless Chromium, for the dashboard and the report."""
+"""Headless Chromium for the pages; or Firefox, if CORDSTREAM_TEST_FIREFOX is its program."""
+
+import os
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -10,10 +12,13 @@ WAIT_MS = 60_000
 
 @pytest.fixture(scope="module")
 def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=WAIT_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        if path := os.environ.get("CORDSTREAM_TEST_FIREFOX"):
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        else:
+            path = program("chromium", "chromium-browser", "google-chrome")
+            yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

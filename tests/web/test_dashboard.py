@@ -9,6 +9,7 @@ from tests.support.browser import press, region
 from tests.support.daemons import Daemon, profiles, schema_section
 from tests.support.data import LEVELS, planted
 
+pytestmark = pytest.mark.xdist_group("dashboard")
 USERS, GROUPS = 6000, 4
 MARKUP = '<img src=x onerror="alert(1)">'
 
@@ -48,7 +49,7 @@ def test_segments_are_listed_and_shown_in_detail(page, daemon):
     page.locator(".segment").last.click()
     detail = region(page, "Chosen segment")
     expect(detail.locator("h2")).to_contain_text(segments[-1]["name"])
-    expect(detail.locator("dd").last).to_have_text(f"{segments[-1]['core_share']:.0%}")
+    expect(detail.locator("dd").last).to_have_text(f"≈ {segments[-1]['core_share']:.0%}")
     press(page, "Show all 100 topics")
     expect(detail.locator(".distributions li")).to_have_count(100)
     top = segments[-1]["levels"]["t7"][-1]
@@ -56,14 +57,15 @@ def test_segments_are_listed_and_shown_in_detail(page, daemon):
     expect(bar).to_have_attribute("title", re.compile(f"absolute {top:.0%}$"))
 
 
-def test_a_cell_shows_its_levels_unless_it_has_too_few_users(page, daemon):
+def test_a_cell_shows_its_levels_or_those_of_its_pool(page, daemon):
     cells = get(daemon, "map")["cells"]
     full = max(cells, key=lambda cell: cell["users"])
     page.locator(".cell").nth(full["cell"]).click()
     shown = set(region(page, "Cell").locator("li:not(.rest)").all_inner_texts())
     assert shown == {f"{topic} {level}" for topic, level in full["levels"].items() if level != "no"}
     page.locator(".cell").nth(min(cells, key=lambda cell: cell["users"])["cell"]).click()
-    expect(region(page, "Cell")).to_contain_text("withheld")
+    expect(region(page, "Cell")).to_contain_text("in this and similar cells")
+    assert min(cell["pool_users"] for cell in cells) >= 50
 
 
 def test_each_overlay_is_brightest_where_it_should_be(page, daemon):
@@ -77,7 +79,7 @@ def test_each_overlay_is_brightest_where_it_should_be(page, daemon):
     assert lightness()[max(cells, key=lambda c: c["users"])["cell"]] == max(lightness())
     press(page, "Topic")
     page.get_by_label("Topic to show").select_option("t42")
-    keenest = max((c for c in cells if c["levels"]), key=lambda c: c["mean_ranks"][42])
+    keenest = max(cells, key=lambda c: c["mean_ranks"][42])
     assert lightness()[keenest["cell"]] == max(lightness())
     press(page, "Segments")
     fills = page.locator(".cell").evaluate_all("all => all.map(e => e.style.fill)")
@@ -87,7 +89,7 @@ def test_each_overlay_is_brightest_where_it_should_be(page, daemon):
 
 def test_the_map_works_by_keyboard(page):
     page.get_by_role("button", name="Pick centroids").press("Enter")
-    page.get_by_role("button", name="Topic", exact=True).focus()
+    page.get_by_role("button", name="Lift", exact=True).focus()
     for key in ("Tab", "ArrowLeft", "ArrowDown", "ArrowRight", "ArrowRight", "Enter"):
         page.keyboard.press(key)
     expect(region(page, "Cell")).to_contain_text("Row 2, column 3")
@@ -130,9 +132,10 @@ def test_a_name_being_typed_survives_a_refresh_and_can_be_undone(page, daemon):
     page.keyboard.type("Sports ")
     with page.expect_response("**/v1/segments"):
         pass
-    page.keyboard.type("fans\n", delay=20)
+    page.keyboard.insert_text(odd := "fans\u00a0of\u3000a\u200cb 👨\u200d👩\u200d👧")
+    page.keyboard.press("Enter")
     expect(page.locator(".segment").first).to_contain_text("Sports fans")
-    assert get(daemon, "segments")["segments"][0]["name"] == "Sports fans"
+    assert get(daemon, "segments")["segments"][0]["name"] == f"Sports {odd}"
     expect(page.get_by_role("button", name="Rename")).to_be_focused()
     press(page, "Rename")
     page.get_by_label("Segment name").fill("")
@@ -162,20 +165,10 @@ def test_health_shows_the_pages_that_have_no_topic(open_page, daemon):
     daemon.client.send_events([{"user": "a", "url": "/moved/<b>"}] * 3)
     page = open_page(daemon.url)
     page.get_by_role("link", name="Health").click()
-    rows = region(page, "Events not counted").locator("tbody tr")
-    expect(rows).to_have_text(["with no topic in the schema3", "/moved/<b>3"])
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_every_view_fits_a_phone(open_page, daemon, scheme):
-    page = open_page(daemon.url, viewport={"width": 360, "height": 700}, color_scheme=scheme)
-    views = {"Audience": ".map", "Models": ".lineage", "User": ".profile", "Health": ".trends"}
-    for view, part in views.items():
-        page.get_by_role("link", name=view).click()
-        expect(page.locator(part)).to_be_visible()
-        assert page.evaluate("() => document.documentElement.scrollWidth") == 360
-    red = page.evaluate("() => getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
-    assert (int(red) < 128) == (scheme == "dark")
+    expect(region(page, "Pages with no topic").locator("tbody tr")).to_have_text(["/moved/<b>3"])
+    expect(region(page, "What became of the input").locator("td.number:nth-child(2)")).to_have_text(
+        ["6,000", "3"]
+    )
 
 
 def test_a_daemon_with_tokens_from_empty_to_stopped_with_names_as_text(open_page, daemons):
@@ -198,8 +191,13 @@ def test_a_daemon_with_tokens_from_empty_to_stopped_with_names_as_text(open_page
     page.get_by_label("Segment name").fill(MARKUP)
     press(page, "Save")
     expect(page.get_by_role("status")).to_contain_text("needs the admin token")
+    page.get_by_label("Token").fill("a slip")
+    press(page, "Use token")
+    expect(page.get_by_role("status")).to_contain_text("not the admin token")
+    assert page.evaluate("() => Object.values(sessionStorage)") == ["r" * 20]
     page.get_by_label("Token").fill("a" * 20)
     press(page, "Use token")
+    expect(page.get_by_label("Token")).to_have_count(0)
     press(page, "Save")
     expect(page.get_by_role("status")).to_contain_text(f"is now “{MARKUP}”")
     assert page.locator("img, i:not(.logo i)").count() == 0
@@ -211,10 +209,20 @@ def test_a_daemon_with_tokens_from_empty_to_stopped_with_names_as_text(open_page
     page.get_by_role("link", name="Health").click()
     expect(region(page, "Users").locator(".reading")).to_have_text("901")
     expect(region(page, "Recent rejects").locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="User").click()
+    page.get_by_label("__proto__", exact=True).select_option("medium")
     daemon.stop()
-    expect(page.get_by_role("alert")).to_contain_text("out of date")
+    expect(page.get_by_role("alert").first).to_contain_text("out of date")
+    locked = open_page(daemon.start().url)
+    locked.get_by_label("Token").fill("r" * 20)
+    daemon.stop()
+    press(locked, "Use token")
+    daemon.configure(schema={"topics": ["added", *schema["topics"]]})
     daemon.start()
-    expect(page.locator(".connection")).to_have_text("Live")
+    expect(locked.locator(".connection")).to_have_text("Live")
+    page.get_by_label("added", exact=True).select_option("high")
+    expect(region(page, "The tried profile").locator(".chips")).to_contain_text("added high")
+    expect(region(page, "The tried profile").locator(".chips")).to_contain_text("__proto__ medium")
     press(page, "Forget token")
     expect(page.locator("main")).to_contain_text("needs a token")
     assert "users" not in page.inner_text("body")

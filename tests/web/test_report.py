@@ -5,13 +5,11 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from cordstream.schema.errors import InputError
-from cordstream.store import Reader
-from cordstream.web.report import write_report
 from tests.support.browser import press, region
 from tests.support.daemons import cordstream, profiles, toml
 from tests.support.data import LEVELS, planted
 
+pytestmark = pytest.mark.xdist_group("report")
 TOPICS = [
     "</script><script>alert(1)</script>",
     "<!--<script>",
@@ -65,6 +63,27 @@ def test_the_policy_runs_no_script_but_the_reports_own(browser, fitted, tmp_path
     assert page.title() == "cordstream"
 
 
-def test_an_unwritable_path_is_the_users_mistake(fitted, tmp_path):
-    with Reader(fitted[0] / "state") as state, pytest.raises(InputError, match="cannot write"):
-        write_report(state, tmp_path / "absent" / "out.html")
+def test_a_bad_path_is_refused_before_anything_is_stored(fitted):
+    folder, before = fitted[0], (fitted[0] / "users.jsonl").read_bytes()
+    for path, why in (("users.jsonl", "left as it is"), ("absent/out.html", "not a folder")):
+        options = "--state", "other", "--report", path
+        assert why in cordstream("fit", "users.jsonl", *options, cwd=folder, check=2).stderr
+    assert ((folder / "users.jsonl").read_bytes(), (folder / "other").exists()) == (before, False)
+
+
+def test_a_report_of_any_state_describes_nobody_in_a_group_of_under_ten(tmp_path):
+    rows = [f"u{n},{n % 2},{1 - n % 2},0" for n in range(40)] + ["odd,0,0,4"]
+    (tmp_path / "few.csv").write_text("\n".join(["user,a,b,rare", *rows]))
+    cordstream("fit", "few.csv", "--segments", 3, "--state", "state", cwd=tmp_path)
+    cordstream("report", "out.html", "--state", "state", cwd=tmp_path)
+    text = (tmp_path / "out.html").read_text().partition('id="report">')[2].partition("</")[0]
+    found = json.loads(text)
+    assert sorted(one["users"] for one in found["segments"]["segments"]) == [1, 20, 20]
+    shares = [
+        found["segments"]["audience"],
+        *(one["levels"] for one in found["segments"]["segments"]),
+    ]
+    assert {one["rare"][-1] for one in shares if one} == {0}
+    assert "rare 4" not in text
+    assert min(cell["pool_users"] for cell in found["map"]["cells"]) >= 10
+    assert {cell["levels"]["rare"] for cell in found["map"]["cells"]} == {0}

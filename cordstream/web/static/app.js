@@ -1,56 +1,32 @@
 // The frame around the views: navigation, the connection's state, the token, and polling.
 
-import { setToken, token } from "./api.js";
-import { audienceView } from "./audience.js";
-import { h, patch, submitted } from "./dom.js";
+import { token } from "./api.js";
+import { audiencesView } from "./audiences.js";
+import { keepEstimateCurrent } from "./brief.js";
+import { campaignsView } from "./campaigns.js";
+import { h, keepingFocus, patch } from "./dom.js";
 import { age, moment, plural } from "./format.js";
 import { healthView } from "./health.js";
-import { modelsView, pinBanner } from "./models.js";
+import { keepComparisonCurrent, modelsView, pinBanner } from "./models.js";
+import { segmentsView } from "./overview.js";
 import { note, placeholder } from "./parts.js";
 import { live, onChange, refresh, state, update } from "./store.js";
-import { userView } from "./user.js";
+import { forgetToken, tokenForm } from "./tokens.js";
+import { keepAnswerCurrent, userView } from "./user.js";
 
 const POLL_MS = 2000;
-const VIEWS = new Map([
-  ["audience", ["Audience", audienceView]],
-  ["models", ["Models", modelsView]],
-  ...(live
-    ? [
-        ["user", ["User", userView]],
-        ["health", ["Health", healthView]],
-      ]
-    : []),
-]);
 
-function useToken(value) {
-  setToken(value);
-  update({
-    challenge: null,
-    notice: null,
-    ...(!value && { status: null, answer: null, profile: null }),
-  });
-  refresh(true);
-}
+/** After each refresh, `keepCurrent` renews what the reader has asked for on that view. */
+const VIEWS = [
+  { title: "Segments", draw: segmentsView, inReport: true },
+  { title: "Audiences", draw: audiencesView, keepCurrent: keepEstimateCurrent },
+  { title: "Campaigns", draw: campaignsView },
+  { title: "Models", draw: modelsView, keepCurrent: keepComparisonCurrent, inReport: true },
+  { title: "User", draw: userView, keepCurrent: keepAnswerCurrent },
+  { title: "Health", draw: healthView },
+].filter((view) => live || view.inReport);
 
-function tokenForm() {
-  const input = {
-    type: "password",
-    name: "token",
-    required: true,
-    pattern: "[ -~]+",
-    autocomplete: "off",
-    placeholder: "Token",
-    "aria-label": "Token",
-  };
-  return h(
-    "form.controls",
-    { key: token(), onsubmit: submitted((fields) => useToken(fields.token.trim())) },
-    h("input.grow", input),
-    h("button.primary", "Use token"),
-    !state.locked &&
-      h("button", { type: "button", onclick: () => update({ challenge: null }) }, "Cancel"),
-  );
-}
+const viewNamed = (name) => VIEWS.find((view) => view.title.toLowerCase() === name);
 
 function connection() {
   const { status, fault, locked } = state;
@@ -63,10 +39,8 @@ function connection() {
 function headline() {
   const { status, segments } = state;
   // A worker's status counts only its own users, but its segments count everyone's.
-  const users = Math.max(
-    status.users,
-    segments.segments.reduce((sum, segment) => sum + segment.users, 0),
-  );
+  const segmented = segments.segments.reduce((sum, segment) => sum + segment.users, 0);
+  const users = segments.estimated ? status.users : Math.max(status.users, segmented);
   if (!segments.model) return h("div.headline", h("h1", plural(users, "user")));
   const published = live ? `${age(segments.created_ms)} ago` : moment(segments.created_ms);
   return h(
@@ -80,16 +54,17 @@ function headline() {
 
 function topBar() {
   const [mood, word] = connection();
-  const links = [...VIEWS].map(([name, [title]]) =>
-    h("a", { href: `#${name}`, "aria-current": name === state.view && "page" }, title),
-  );
+  const links = VIEWS.map(({ title }) => {
+    const name = title.toLowerCase();
+    return h("a", { href: `#${name}`, "aria-current": name === state.view && "page" }, title);
+  });
   return h(
     "header.top",
     h("span.brand", h("span.logo", h("i"), h("i"), h("i"), h("i")), "cordstream"),
     h("nav", links),
     h(
       "div.controls",
-      live && token() && h("button.quiet", { onclick: () => useToken(null) }, "Forget token"),
+      live && token() && h("button.quiet", { onclick: forgetToken }, "Forget token"),
       h("span.tag.connection", { class: mood }, word),
     ),
   );
@@ -113,7 +88,7 @@ function content() {
     headline(),
     trouble && h("div.banner.bad", { role: "alert" }, trouble),
     pinBanner(),
-    h("div.view", { key: state.view }, VIEWS.get(state.view)[1]()),
+    h("div.view", { key: state.view }, viewNamed(state.view).draw()),
   ];
 }
 
@@ -121,7 +96,12 @@ function content() {
 function toast() {
   const { busy, notice, challenge, locked } = state;
   if (challenge && !locked) return h("div.toast", h("span", challenge), tokenForm());
-  if (busy) return h("div.toast", `${busy}…`);
+  if (busy)
+    return h(
+      "div.toast",
+      `${busy}…`,
+      state.fault && " The daemon does not answer, but may still do it.",
+    );
   const dismiss = h("button.quiet", { onclick: () => update({ notice: null }) }, "Dismiss");
   return (
     notice && h("div.toast", { class: notice.failed && "bad" }, h("span", notice.text), dismiss)
@@ -129,21 +109,24 @@ function toast() {
 }
 
 function draw() {
-  patch(document.getElementById("app"), [
-    topBar(),
-    h("main", content()),
-    h("div", { role: "status" }, toast()),
-  ]);
+  const page = [topBar(), h("main", content()), h("div", { role: "status" }, toast())];
+  keepingFocus(() => patch(document.getElementById("app"), page));
 }
 
 function followAddress() {
   const name = location.hash.slice(1);
-  update({ view: VIEWS.has(name) ? name : "audience", notice: null });
+  update({ view: viewNamed(name) ? name : "segments", notice: null });
+}
+
+async function refreshView() {
+  if (!live || state.locked) return;
+  await refresh();
+  if (!state.locked && !state.fault) viewNamed(state.view).keepCurrent?.();
 }
 
 async function poll() {
   try {
-    if (!document.hidden && !state.locked && !state.busy) await refresh();
+    if (!document.hidden) await refreshView();
   } finally {
     setTimeout(poll, POLL_MS);
   }
@@ -153,6 +136,6 @@ onChange(draw);
 followAddress();
 addEventListener("hashchange", () => {
   followAddress();
-  if (live && !state.locked && !state.busy) refresh();
+  refreshView();
 });
 if (live) poll();

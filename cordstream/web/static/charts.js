@@ -30,7 +30,7 @@ function roundedUp(value) {
   return [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * power >= value) * power;
 }
 
-export function timeChart(points, { color = "var(--accent)", top, format = compact } = {}) {
+export function timeChart(points, { color = "var(--accent)", top = null, format = compact } = {}) {
   if (points.length < 2) return h("p.note.unplotted", "Too few readings to draw yet.");
   top ??= roundedUp(highest(points));
   const label = `From ${format(points[0][1])} to ${format(points.at(-1)[1])}`;

@@ -1,8 +1,8 @@
 // Another model's segments against those in use: a preview of picks, or a kept model.
 
 import { h } from "./dom.js";
-import { count, percent } from "./format.js";
-import { figures, named, table } from "./parts.js";
+import { people, percent } from "./format.js";
+import { figures, named, note, table } from "./parts.js";
 import { segmentName, state } from "./store.js";
 
 export function comparisonView(other) {
@@ -19,13 +19,16 @@ export function comparisonView(other) {
     now.get(id),
     h("span.tag.bad", "ends"),
   ]);
+  const moved = `${people(other.moved_users, other.estimated)} (${percent(other.moved_share, 1)})`;
   return h(
     "div.comparison",
-    figures([
-      ["Users who would move", `${count(other.moved_users)} (${percent(other.moved_share, 1)})`],
-      ["Segments", `${now.size} → ${other.segments.length}`],
-      ["Cost", `${state.segments.cost.toFixed(3)} → ${other.cost.toFixed(3)}`],
-    ]),
+    other.against === state.segments.model
+      ? figures([
+          ["Users who would move", moved],
+          ["Segments", `${now.size} → ${other.segments.length}`],
+          ["Cost today", `${other.cost_in_use.toFixed(3)} → ${other.cost.toFixed(3)}`],
+        ])
+      : note(`Model ${state.segments.model} has come since these were compared.`),
     table(["Segment", "#In use", "#This model"], [...kept, ...ended]),
   );
 }

@@ -2,6 +2,7 @@
 // and half-typed text survive a refresh. Strings only ever become text nodes, never markup.
 
 const SVG = "http://www.w3.org/2000/svg";
+const PROPERTIES = ["selected", "value", "defaultValue"];
 const described = new WeakMap();
 
 /** `h("p.muted", { title }, "text")`. A child that is false or null keeps its place, empty. */
@@ -51,13 +52,32 @@ function setProps(node, before, after) {
   for (const name of Object.keys({ ...before, ...after })) {
     const value = after[name];
     if (name === "key" || value === before[name]) continue;
-    if (name.startsWith("on") || name === "selected") node[name] = value ?? null;
+    if (name.startsWith("on") || PROPERTIES.includes(name)) node[name] = value ?? null;
     else if (name === "style")
       node.style.cssText = value ?? ""; // the policy bars the attribute
     else if (name.startsWith("aria-") && value != null) node.setAttribute(name, value);
     else if (value === false || value == null) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : value);
   }
+}
+
+/** If `edit` removes the element in focus, the focus goes to what is left around it. */
+export function keepingFocus(edit) {
+  const around = [];
+  for (let node = document.activeElement; node; node = node.parentElement) around.push(node);
+  edit();
+  if (around[0]?.isConnected) return;
+  const controls = around.map(
+    (node) => node.isConnected && node.querySelector("button:enabled, a"),
+  );
+  controls.find(Boolean)?.focus({ preventScroll: true });
+}
+
+/** Bring an element on screen, and put the focus on it or on its first control. */
+export function reveal(selector) {
+  const element = document.querySelector(selector);
+  element?.scrollIntoView({ block: "nearest" });
+  /** @type {HTMLElement} */ (element?.querySelector("button") ?? element)?.focus();
 }
 
 /** A submit handler that passes the form's fields to `handle`. */

@@ -3,13 +3,25 @@
 import { timeChart } from "./charts.js";
 import { h } from "./dom.js";
 import { age, bytes, clock, count, percent } from "./format.js";
+import { nextRefinement } from "./models.js";
 import { card, figures, note, placeholder, table } from "./parts.js";
 import { state } from "./store.js";
 
 const LAST_REFINEMENT = {
   published: "published a model",
   unchanged: "found no change",
-  pinned: "left the pinned model",
+  pinned: "was held back by the pin",
+};
+
+const OUTCOMES = {
+  accepted: "counted",
+  stale: "repeated, or older than what is stored",
+  erased: "erasures",
+  suppressed: "from suppressed users",
+  expired: "expired",
+  forwarded: "passed to another worker",
+  credited: "outcomes of campaigns",
+  rejected: "rejected",
 };
 
 function nodeCard(status) {
@@ -23,6 +35,7 @@ function nodeCard(status) {
       ["Kafka", status.kafka],
       status.model > 0 && ["Model age", age(status.model_ms)],
       refined && ["Refined", `${age(status.refined_ms)} ago`],
+      refined && ["Next refinement", nextRefinement()],
       status.model > 0 && ["Drift in cost", percent(status.drift, 1)],
       ["State", bytes(status.state_bytes)],
       ["Disk free", bytes(status.disk_free_bytes)],
@@ -40,30 +53,47 @@ function trendCard(title, read, format = count, scale = {}) {
   );
 }
 
-function rejectsCard(rejects) {
+function rejectsCard({ rejects, outcomes }) {
   const rows = rejects
     .toReversed()
-    .map(({ at_ms, where, reason }) => [clock(at_ms), where, h("bdi.reason", reason)]);
+    .map((reject) => [
+      [
+        h("bdi.text", reject.reason),
+        note(h("span.text", `Last at ${clock(reject.at_ms)}, from ${reject.where}`)),
+      ],
+      count(reject.count),
+    ]);
   return card(
     "Recent rejects",
-    null,
+    rows.length > 0 && h("b.reading", `${count(outcomes.rejected)} in all`),
     rows.length
-      ? table(["Time", "From", "Reason"], rows)
+      ? table(["Reason", "#Times"], rows)
       : note("Nothing has been rejected since this node started."),
   );
 }
 
-function skipsCard({ skipped, unmatched }) {
-  const reasons = Object.entries(skipped).map(([reason, events]) => [reason, count(events)]);
-  const pages = unmatched.map(({ path, events }) => [h("bdi.reason", path), count(events)]);
-  return (
-    reasons.length > 0 &&
-    card(
-      "Events not counted",
-      null,
-      table(["Reason", "#Events"], reasons),
-      pages.length > 0 && table(["Commonest pages with no topic", "#Estimate"], pages),
-    )
+function inputCard({ outcomes, skipped }) {
+  const known = Object.entries(OUTCOMES).map(([outcome, words]) => [words, outcomes[outcome]]);
+  const all = [...known, ...Object.entries(skipped)].filter(([, records]) => records);
+  const total = all.reduce((sum, [, records]) => sum + records, 0);
+  const rows = all.map(([words, records]) => [
+    h("span.text", words),
+    count(records),
+    percent(records / total, 1),
+  ]);
+  return card(
+    "What became of the input",
+    h("span.note", "Since this node started"),
+    rows.length ? table(["Outcome", "#Records", "#Share"], rows) : note("It has taken none."),
+  );
+}
+
+function unmatchedCard({ unmatched }) {
+  const rows = unmatched.map(({ path, events }) => [h("bdi.text", path), count(events)]);
+  return card(
+    "Pages with no topic",
+    null,
+    rows.length ? table(["The commonest", "#Events, about"], rows) : note("There have been none."),
   );
 }
 
@@ -72,17 +102,23 @@ export function healthView() {
   if (!health) return placeholder("Loading…");
   const fill = (sample) => sample.entries / (status.summary.capacity || 1);
   return [
+    Object.entries(health.audience_problems).map(([id, why]) =>
+      h("div.banner.bad", `The audience ${id} is broken, since ${why}.`),
+    ),
     nodeCard(status),
+    h("div.halves", inputCard(health), unmatchedCard(health)),
+    rejectsCard(health),
     h(
       "div.trends",
       trendCard("Records a second", (sample) => sample.records_per_second),
+      trendCard("Rejected a second", (sample) => sample.rejected_per_second, count, {
+        color: "var(--bad)",
+      }),
       trendCard("Kafka lag", (sample) => sample.lag),
       trendCard("Backlog", (sample) => sample.backlog),
       trendCard("Users", (sample) => sample.users),
       trendCard("Summary fill", fill, percent, { top: 1, format: percent }),
       trendCard("Summary radius", (sample) => sample.radius),
     ),
-    skipsCard(health),
-    rejectsCard(health.rejects),
   ];
 }

@@ -83,23 +83,31 @@ export const levelKey = (topic) =>
     topic.levels.map((level, rank) => h("span", swatch(topic, rank), level)).reverse(),
   );
 
-function scaleLegend(topics) {
-  const scales = new Set(topics.map((topic) => JSON.stringify([topic.levels, topic.ordered])));
-  if (scales.size > 1) return note("Topics have their own scales. Point at a bar for its levels.");
-  return levelKey(topics[0]);
-}
+/** The shares in words, for readers with no pointer and topics with scales of their own. */
+const shareKey = (topic, shares) =>
+  h(
+    "div.legend.levels",
+    topic.levels
+      .map(
+        (level, rank) =>
+          shares[rank] >= 0.005 &&
+          h("span", swatch(topic, rank), h("bdi", level), ` ${percent(shares[rank])}`),
+      )
+      .reverse(),
+  );
 
 export function distributions(segment, audience) {
   const rows = state.schema.topics
     .map((topic) => ({ topic, own: segment.levels[topic.name], all: audience[topic.name] }))
+    .filter(({ own }) => own) // the schema may be a moment newer than the segments
     .map((row) => ({ ...row, gap: gap(row.topic, row.own, row.all) }))
     .sort((a, b) => b.gap - a.gap);
   const lines = (state.allTopics ? rows : rows.slice(0, FIRST_TOPICS)).map(({ topic, own, all }) =>
     h(
       "li",
-      h("bdi", { title: topic.name }, topic.name),
+      h("div.spread", h("b", h("bdi", topic.name)), h("bdi.typical", typicalLevel(topic, own))),
       h("span.stacks", stack(topic, own, "This segment"), stack(topic, all, "Everyone")),
-      h("bdi.typical", typicalLevel(topic, own)),
+      shareKey(topic, own),
     ),
   );
   const toggle = {
@@ -112,7 +120,6 @@ export function distributions(segment, audience) {
       "Topics that set it apart come first. Thick bars are this segment; thin ones are everyone. " +
         "A bar is short by the share whose level is unknown.",
     ),
-    scaleLegend(state.schema.topics),
     h("ul.distributions", lines),
     rows.length > FIRST_TOPICS &&
       h("button.quiet", toggle, state.allTopics ? "Show fewer" : `Show all ${rows.length} topics`),

@@ -3,8 +3,8 @@
 import { segmentColor } from "./colors.js";
 import { h } from "./dom.js";
 import { describeCell, OVERLAYS } from "./overlays.js";
-import { card, note, placeholder } from "./parts.js";
-import { live, state, update } from "./store.js";
+import { card, choice, note, placeholder } from "./parts.js";
+import { live, refresh, state, update } from "./store.js";
 
 const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
@@ -32,6 +32,10 @@ function onCellKey(event, cell) {
   event.target.parentNode.children[next.cell].focus();
 }
 
+/** The segment that was chosen in the list, while it lives. */
+const singledOut = () =>
+  !state.picks && state.cell === null && state.segment in state.map.markers && state.segment;
+
 function square(cell, overlay) {
   const props = {
     x: cell.column,
@@ -39,6 +43,7 @@ function square(cell, overlay) {
     width: 1,
     height: 1,
     style: `fill: ${overlay.fill(cell)}`,
+    class: singledOut() && cell.segment !== singledOut() && "faded",
     role: "button",
     tabindex: cell.cell === (state.cell ?? 0) ? 0 : -1, // one tab stop; the arrows do the rest
     "aria-pressed": state.picks ? state.picks.includes(cell.cell) : cell.cell === state.cell,
@@ -57,21 +62,23 @@ function borders({ cells, side }) {
 }
 
 function marker(cell, text, color) {
-  const transform = `translate(${cell.column + 0.5} ${cell.row + 0.5}) scale(0.025)`;
+  const chosen = text === singledOut();
+  const transform = `translate(${cell.column + 0.5} ${cell.row + 0.5}) scale(${chosen ? 0.036 : 0.027})`;
   return h(
     "g.marker",
-    { transform },
+    { transform, class: chosen && "chosen" },
     h("circle", { r: 12.5, style: `fill: ${color}` }),
     h("text", text),
   );
 }
 
-/** The picks while picking; else each segment's id, on its fullest cell. */
-function markers({ cells }) {
-  if (state.picks) return state.picks.map((pick) => marker(cells[pick], "✓", "white"));
-  const byUsers = cells.toSorted((a, b) => a.users - b.users);
-  const fullest = new Map(byUsers.map((cell) => [cell.segment, cell]));
-  return [...fullest].map(([id, cell]) => marker(cell, id, segmentColor(id)));
+/** The picks while picking; else each segment's id, with the chosen one on top. */
+function markers(map) {
+  if (state.picks) return state.picks.map((pick) => marker(map.cells[pick], "✓", "white"));
+  const ids = Object.keys(map.markers).map(Number);
+  return ids
+    .toSorted((a, b) => Number(a === singledOut()) - Number(b === singledOut()))
+    .map((id) => marker(map.cells[map.markers[id]], id, segmentColor(id)));
 }
 
 function cursor(cell) {
@@ -79,35 +86,37 @@ function cursor(cell) {
   return [h("rect.cursor.halo", box), h("rect.cursor", box)];
 }
 
-function overlayChoice() {
-  const buttons = Object.entries(OVERLAYS).map(([overlay, { title }]) =>
-    h(
-      "button",
-      { "aria-pressed": overlay === state.overlay, onclick: () => update({ overlay }) },
-      title,
-    ),
-  );
-  const topics = state.schema.topics.map(({ name }, i) =>
-    h("option", { selected: i === state.topic }, name),
-  );
-  const onchange = (event) => update({ topic: event.target.selectedIndex });
+function chooseOverlay(overlay) {
+  update({ overlay });
+  if (live) refresh();
+}
+
+function overlayChoice(control) {
+  const offered = Object.entries(OVERLAYS).filter(([name]) => live || name !== "campaigns");
+  const titles = Object.fromEntries(offered.map(([name, { title }]) => [name, title]));
   return h(
     "div.controls",
-    h("div.switch", { role: "group", "aria-label": "Colour the map by" }, buttons),
-    state.overlay === "topic" && h("select", { "aria-label": "Topic to show", onchange }, topics),
+    choice("Colour the map by", titles, state.overlay, chooseOverlay),
+    control,
   );
 }
 
 export function mapCard() {
   const { map } = state;
   if (!map.side)
-    return placeholder("No map", note("A map is drawn when the model is next refined."));
+    return placeholder(
+      "No map",
+      note("One is drawn at a refinement, if there are enough users to describe."),
+    );
   const overlay = OVERLAYS[state.overlay].of(map.cells);
-  const startPicking = { disabled: Boolean(state.picks), onclick: () => update({ picks: [] }) };
+  const startPicking = {
+    "aria-disabled": Boolean(state.picks),
+    onclick: () => update({ picks: state.picks ?? [] }),
+  };
   return card(
     "Similarity map",
     live && h("button", startPicking, "Pick centroids"),
-    overlayChoice(),
+    overlayChoice(overlay.control),
     h(
       "svg.map",
       {

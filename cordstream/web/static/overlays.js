@@ -1,10 +1,11 @@
 // What the map's colours stand for. An overlay gives each cell a fill and a reading, and a legend.
 
+import { campaignChoice } from "./campaigns.js";
 import { levelColor, RAMP_GRADIENT, ramp, segmentColor } from "./colors.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
+import { count, times } from "./format.js";
 import { levelKey } from "./levels.js";
-import { segmentName, state } from "./store.js";
+import { segmentName, state, update } from "./store.js";
 
 const rampLegend = (low, high) =>
   h(
@@ -32,7 +33,7 @@ function usersOverlay(cells) {
     fill: (cell) => ramp(Math.sqrt(cell.users / most)),
     reading: () => null,
     legend: rampLegend("0", `${count(most)} users`),
-    help: "How many users are nearest to each cell, on a square-root scale.",
+    help: "About how many users are nearest to each cell, on a square-root scale.",
   };
 }
 
@@ -48,16 +49,37 @@ function segmentsOverlay() {
 function topicOverlay() {
   const index = Math.min(state.topic, state.schema.topics.length - 1);
   const topic = state.schema.topics[index];
-  const level = (cell) => cell.levels?.[topic.name];
+  const level = (cell) => cell.levels[topic.name];
   const color = (cell) =>
     topic.ordered
       ? ramp(cell.mean_ranks[index] / (topic.levels.length - 1))
       : levelColor(topic, topic.levels.indexOf(level(cell)));
+  const options = state.schema.topics.map(({ name }, i) =>
+    h("option", { selected: i === index }, name),
+  );
+  const onchange = (event) => update({ topic: event.target.selectedIndex });
   return {
-    fill: (cell) => (cell.levels ? color(cell) : "var(--withheld)"),
-    reading: (cell) => (cell.levels ? `${topic.name}: ${level(cell)}` : "too few users to show"),
+    fill: color,
+    reading: (cell) => `${topic.name}: ${level(cell)}`,
+    control: h("select", { "aria-label": "Topic to show", onchange }, options),
     legend: topic.ordered ? rampLegend(topic.levels[0], topic.levels.at(-1)) : levelKey(topic),
-    help: `Each cell's ${topic.ordered ? "mean" : "commonest"} level. Grey cells have too few users to show.`,
+    help: [
+      `The ${topic.ordered ? "mean" : "commonest"} level of `,
+      h("b", h("bdi", topic.name)),
+      ". Cells with few users are pooled.",
+    ],
+  };
+}
+
+function liftOverlay() {
+  const lifts = new Map(state.campaign?.segments.map(({ id, lift }) => [id, lift]));
+  const [top, liftOf] = [Math.max(2, ...lifts.values()), (cell) => lifts.get(cell.segment) ?? null];
+  return {
+    fill: (cell) => (liftOf(cell) === null ? "var(--withheld)" : ramp(liftOf(cell) / top)),
+    reading: (cell) => (liftOf(cell) === null ? "too few outcomes" : `lift ${times(liftOf(cell))}`),
+    control: state.campaign && campaignChoice(),
+    legend: rampLegend(times(0), times(top)),
+    help: "The campaign's lift in each cell's segment. Grey ones have too few outcomes.",
   };
 }
 
@@ -66,12 +88,13 @@ export const OVERLAYS = {
   users: { title: "Users", of: usersOverlay },
   segments: { title: "Segments", of: segmentsOverlay },
   topic: { title: "Topic", of: topicOverlay },
+  campaigns: { title: "Lift", of: liftOverlay },
 };
 
 export const describeCell = (cell, overlay) =>
   [
     `Row ${cell.row + 1}, column ${cell.column + 1}`,
-    `${count(cell.users)} users`,
+    `about ${count(cell.users)} users`,
     overlay.reading(cell),
     `segment ${cell.segment}, ${segmentName(cell.segment)}`,
   ]

@@ -2,14 +2,14 @@
 
 import { sparkline, timeChart } from "./charts.js";
 import { segmentColor } from "./colors.js";
-import { h, submitted } from "./dom.js";
-import { count, percent } from "./format.js";
+import { h, reveal, submitted } from "./dom.js";
+import { people, percent } from "./format.js";
 import { distributions } from "./levels.js";
 import { lineageList } from "./lineage.js";
-import { card, figures, meter, named } from "./parts.js";
-import { command, live, state, update } from "./store.js";
+import { card, figures, meter, named, note } from "./parts.js";
+import { command, live, segmentName, state, update } from "./store.js";
 
-const MAX_NAME_CHARS = 200;
+const LEAST_DESCRIBED = 10;
 
 const bySize = () => state.segments.segments.toSorted((a, b) => b.users - a.users || a.id - b.id);
 
@@ -18,8 +18,11 @@ function chosenSegment() {
   return state.segments.segments.find((segment) => segment.id === state.segment) ?? bySize()[0];
 }
 
-/** Its size at each kept refinement, with zeros before it appeared. */
-const sizesOf = (id) => state.models.sizes.map((sizes) => [sizes.at_ms, sizes.users[id] ?? 0]);
+/** Its counted size at each kept refinement since it appeared. */
+function sizesOf(id) {
+  const all = state.models.sizes.map((sizes) => [sizes.at_ms, sizes.users[id] ?? 0]);
+  return all.slice(all.findIndex(([, users]) => users));
+}
 
 export function segmentsCard() {
   const [largest, chosen] = [bySize()[0].share || 1, chosenSegment()];
@@ -27,14 +30,15 @@ export function segmentsCard() {
   // In order of id, so that no row moves under the pointer as sizes change.
   const rows = state.segments.segments.map((segment) => {
     const { id, name, share, users } = segment;
-    const onclick = () => update({ segment: id, cell: null, renaming: false });
+    const onclick = () =>
+      update({ segment: state.segment === id ? null : id, cell: null, renaming: false });
     return h(
       "button.segment",
       { key: id, "aria-pressed": segment === chosen, onclick },
       named(id, name),
       trends && sparkline(sizesOf(id), segmentColor(id)),
       meter(share / largest, segmentColor(id)),
-      h("span.number.users", count(users)),
+      h("span.number.users", people(users, state.segments.estimated)),
       h("span.number.share", percent(share, 1)),
     );
   });
@@ -45,12 +49,14 @@ export function segmentsCard() {
   );
 }
 
-const focusRename = () => document.querySelector("button.rename")?.focus();
+const focusRename = () => reveal("button.rename");
 
-async function rename(id, name) {
-  const request = ["PUT", `segments/${id}/name`, { name: name.trim() || null }];
-  await command("Renaming", request, (answer) => `Segment ${id} is now “${answer.name}”.`, {
-    renaming: false,
+async function rename(id, before, typed) {
+  if (typed === before) return cancelRenaming();
+  await command("Renaming", ["PUT", `segments/${id}/name`, { name: typed.trim() || null }], {
+    happened: () => segmentName(id) !== before,
+    done: () => `Segment ${id} is now “${segmentName(id)}”.`,
+    changes: { renaming: false },
   });
   focusRename();
 }
@@ -63,8 +69,7 @@ function cancelRenaming() {
 function nameForm({ id, name }) {
   const input = {
     name: "name",
-    value: name,
-    maxlength: MAX_NAME_CHARS,
+    defaultValue: name,
     autocomplete: "off",
     onkeydown: (event) => {
       if (event.key === "Escape") cancelRenaming();
@@ -74,7 +79,7 @@ function nameForm({ id, name }) {
   };
   return h(
     "form.controls.grow",
-    { key: id, onsubmit: submitted((fields) => rename(id, fields.name)) },
+    { key: id, onsubmit: submitted((fields) => rename(id, name, fields.name)) },
     h("input.grow", input),
     h("button.primary", "Save"),
     h("button", { type: "button", onclick: cancelRenaming }, "Cancel"),
@@ -84,25 +89,27 @@ function nameForm({ id, name }) {
 function nameHeading({ id, name }) {
   const onclick = () => {
     update({ renaming: true, segment: id });
-    document.querySelector("input[name=name]").select();
+    /** @type {HTMLInputElement} */ (document.querySelector("input[name=name]")).select();
   };
   return [h("h2", named(id, name)), live && h("button.rename", { onclick }, "Rename")];
 }
 
 export function segmentCard() {
-  const segment = chosenSegment();
+  const [segment, { estimated, audience }] = [chosenSegment(), state.segments];
   const renaming = state.renaming && state.segment === segment.id;
   return h(
     "section.card",
     { "aria-label": "Chosen segment" },
     h("header", renaming ? nameForm(segment) : nameHeading(segment)),
     figures([
-      ["Users", count(segment.users)],
-      ["Reached by ads", count(segment.reach)],
+      ["Users", people(segment.users, estimated)],
+      ["Reached by ads", people(segment.reach, estimated)],
       ["Of everyone", percent(segment.share, 1)],
-      ["In its core", percent(segment.core_share)],
+      ["In its core", `≈ ${percent(segment.core_share)}`],
     ]),
-    distributions(segment, state.segments.audience),
+    segment.users < LEAST_DESCRIBED
+      ? note("It has too few users to describe.")
+      : distributions(segment, audience),
   );
 }
 

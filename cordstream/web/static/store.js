@@ -1,6 +1,6 @@
 // All that the page knows, and the only ways that it changes.
 
-import { call, token } from "./api.js";
+import { call, POLL_TIMEOUT_MS, token } from "./api.js";
 
 const embedded = document.getElementById("report");
 
@@ -15,6 +15,9 @@ export const state = {
   map: null,
   models: null,
   health: null,
+  audiences: null,
+  campaigns: null,
+  campaign: null,
   ...(embedded && JSON.parse(embedded.textContent)),
   // The connection: why a refresh failed, why reading or an action wants a token, and that action.
   fault: null,
@@ -23,7 +26,7 @@ export const state = {
   busy: null,
   notice: null,
   // The reader's choices.
-  view: "audience",
+  view: "segments",
   overlay: "similarity",
   topic: 0,
   cell: null,
@@ -33,12 +36,17 @@ export const state = {
   picks: null,
   preview: null,
   comparison: null,
-  profile: null,
+  profile: {},
+  question: null,
   answer: null,
+  brief: { kind: "rule", rule: "", seeds: null, reach: 0.05, id: "", name: "" },
+  estimate: null,
+  deleting: null,
+  campaignId: null,
 };
 
 let redraw = () => {};
-let refreshes = 0;
+let [refreshesBegun, refreshShown] = [0, 0];
 
 export function onChange(listener) {
   redraw = listener;
@@ -49,30 +57,44 @@ export function update(changes) {
   redraw();
 }
 
-/** The map and the history are large, and change only with a decision. */
+const read = (path) => call("GET", path, undefined, { timeoutMs: POLL_TIMEOUT_MS });
+
+/** The chosen campaign while it exists; else the first. */
+async function fetchCampaigns() {
+  const { campaigns } = await read("campaigns");
+  const chosen = campaigns.find(({ id }) => id === state.campaignId) ?? campaigns[0];
+  const campaign = chosen && (await read(`campaigns/${encodeURIComponent(chosen.id)}`));
+  return { campaigns, campaign };
+}
+
+/** The map and the history are large, so they are fetched only when they may have changed. */
 async function fetchDocuments(everything) {
-  const status = await call("GET", "status");
-  const decided = ["model", "refined_ms", "control"].some(
-    (key) => status[key] !== state.status?.[key],
-  );
-  const names = ["segments"];
-  if (everything || decided || state.fault) names.push("schema", "map", "models");
-  if (state.view === "health") names.push("health");
-  const entries = await Promise.all(names.map(async (name) => [name, await call("GET", name)]));
-  return { status, ...Object.fromEntries(entries) };
+  const status = await read("status");
+  const changed = (...keys) =>
+    everything || state.fault || keys.some((key) => status[key] !== state.status?.[key]);
+  const decided = changed("model", "refined_ms", "control");
+  const names = ["schema", "segments"];
+  if (decided) names.push("models");
+  if (decided || changed("users") || !state.map?.side) names.push("map");
+  if (["health", "audiences"].includes(state.view)) names.push(state.view);
+  const entries = await Promise.all(names.map(async (name) => [name, await read(name)]));
+  const campaigns = [state.view, state.overlay].includes("campaigns") && (await fetchCampaigns());
+  return { status, ...Object.fromEntries(entries), ...campaigns };
 }
 
 export async function refresh(everything = false) {
-  const turn = ++refreshes;
+  const turn = ++refreshesBegun;
   let changes;
   try {
     changes = { ...(await fetchDocuments(everything)), fault: null, locked: null };
   } catch (error) {
     const locked = token() ? "That token cannot read this daemon." : "This daemon needs a token.";
     const refused = error.status === 401 || (error.status === 403 && token());
-    changes = refused ? { locked, fault: null } : { fault: error.message };
+    changes = refused ? { locked, fault: null } : { locked: null, fault: error.message };
   }
-  if (turn === refreshes) update(changes); // else a later refresh has overtaken this one
+  if (turn < refreshShown) return; // a later refresh has overtaken this one
+  refreshShown = turn;
+  update(state.picks ? { ...changes, map: state.map } : changes); // picks are of the map on show
 }
 
 /** Run one action at a time. `work` gives the changes to the state; a failure becomes a notice. */
@@ -91,13 +113,32 @@ export async function act(label, work) {
   }
 }
 
-/** An action that changes the daemon. `describe` puts its answer in words. */
-export function command(label, request, describe, changes = {}) {
+/**
+ * An action that changes the daemon. If its answer is lost, it may still have taken effect:
+ * `happened` tells that from the refreshed state, which `done` then puts in words.
+ */
+export function command(label, request, { happened, done, changes = {} }) {
   return act(label, async () => {
-    const answer = await call(...request);
+    const [method, path, body] = request;
+    const answered = await call(method, path, body).catch((error) => {
+      if (error.status) throw error;
+    });
     await refresh(true);
-    return { ...changes, notice: { text: describe(answer) } };
+    if (answered || (!state.fault && happened()))
+      return { ...changes, notice: { text: state.fault ? `${label} is done.` : done() } };
+    const text = `${label} got no answer, and may still take effect. Look before you try again.`;
+    return { notice: { failed: true, text } };
   });
+}
+
+/** Gives a function that stores its latest call's answer or error, however the calls return. */
+export function latestOnly(key) {
+  let calls = 0;
+  return async (request, about = {}) => {
+    const turn = ++calls;
+    const outcome = await request.catch((error) => ({ error: error.message }));
+    if (turn === calls) update({ [key]: outcome && { ...about, ...outcome } });
+  };
 }
 
 export const segmentName = (id) =>

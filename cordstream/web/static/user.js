@@ -5,27 +5,38 @@ import { segmentColor } from "./colors.js";
 import { h, submitted } from "./dom.js";
 import { percent } from "./format.js";
 import { profileChips } from "./levels.js";
-import { card, meter, named, note, placeholder, table } from "./parts.js";
-import { state, update } from "./store.js";
+import { badge, card, meter, named, note, placeholder, table } from "./parts.js";
+import { latestOnly, state, update } from "./store.js";
 
-let questions = 0;
+const showAnswer = latestOnly("answer");
 
-const draftProfile = () => state.profile ?? state.schema.topics.map((topic) => topic.levels[0]);
+/** The tried levels, under today's topics. One that was not chosen, or is gone, is the lowest. */
+const draftProfile = () =>
+  state.schema.topics.map(({ name, levels }) =>
+    [...levels, null].includes(shownProfile()[name]) ? shownProfile()[name] : levels[0],
+  );
 
-/** Only the latest question's answer is shown, in whatever order they return. */
-async function ask(title, ...request) {
-  const turn = ++questions;
-  try {
-    const answer = await call(...request);
-    const profile = state.schema.topics.map((topic) => answer.explain.profile[topic.name]);
-    if (turn === questions) update({ answer: { title, ...answer }, profile });
-  } catch (error) {
-    if (turn === questions) update({ answer: { title, error: error.message } });
-  }
+/** Ask the latest question again, since the model may have changed or the user may be erased. */
+export function keepAnswerCurrent() {
+  if (!state.question) return;
+  const { user } = state.question;
+  const request = user
+    ? call("GET", `users/${encodeURIComponent(user)}?explain=true`)
+    : call("POST", "score?explain=true", { levels: draftProfile() });
+  return showAnswer(request, { title: user ?? "The tried profile" });
+}
+
+/** A stored user's levels stand in the form, to start from, for as long as the user exists. */
+const shownProfile = () =>
+  state.question?.user ? (state.answer?.explain?.profile ?? {}) : state.profile;
+
+function ask(question, profile = {}) {
+  update({ question, profile });
+  keepAnswerCurrent();
 }
 
 function lookupCard() {
-  const lookUp = ({ user }) => ask(user, "GET", `users/${encodeURIComponent(user)}?explain=true`);
+  const lookUp = ({ user }) => ask({ user });
   const input = {
     name: "user",
     required: true,
@@ -46,21 +57,16 @@ function lookupCard() {
   );
 }
 
-function tryProfile(levels) {
-  update({ profile: levels });
-  ask("The tried profile", "POST", "score?explain=true", { levels });
-}
-
-function levelChoice(topic, index) {
-  const [levels, chosen] = [[...topic.levels, null], draftProfile()[index]];
+function levelChoice(topic, chosen) {
+  const levels = [...topic.levels, null];
   const onchange = (event) =>
-    tryProfile(draftProfile().with(index, levels[event.target.selectedIndex]));
+    ask({}, { ...shownProfile(), [topic.name]: levels[event.target.selectedIndex] });
   const options = levels.map((level) =>
     h("option", { selected: level === chosen }, level ?? "(unknown)"),
   );
   return h(
     "label",
-    h("bdi", { title: topic.name }, topic.name),
+    h("bdi", topic.name),
     h(
       "select",
       { "aria-label": topic.name, class: chosen !== levels[0] && "set", onchange },
@@ -70,12 +76,15 @@ function levelChoice(topic, index) {
 }
 
 function trialCard() {
-  const clear = () => tryProfile(state.schema.topics.map((topic) => topic.levels[0]));
+  const levels = draftProfile();
   return card(
     "Try a profile",
-    h("button", { onclick: clear }, "Clear"),
+    h("button", { onclick: () => ask({}) }, "Clear"),
     note("Change a level to see where such a user would go. Nothing is stored."),
-    h("div.profile", state.schema.topics.map(levelChoice)),
+    h(
+      "div.profile",
+      state.schema.topics.map((topic, i) => levelChoice(topic, levels[i])),
+    ),
   );
 }
 
@@ -84,13 +93,13 @@ function reasons({ distances, topics }) {
   const rows = topics.map(({ topic, level, margin }) => {
     const favoured = distances[margin >= 0 ? 0 : 1];
     return [
-      [h("bdi", topic), " ", h("b", level)],
-      favoured ? `segment ${favoured.id}` : "everyone",
+      h("span.text", h("bdi", topic), " ", h("b", level)),
+      favoured ? badge(favoured.id) : "everyone",
       meter(Math.abs(margin) / largest, favoured && segmentColor(favoured.id)),
       Math.abs(margin).toFixed(2),
     ];
   });
-  return [h("h3", "Why"), table(["Level", "Is nearer to", "", "#By"], rows)];
+  return [h("h3", "Why"), table(["Level", "Nearer to", "", "#By"], rows)];
 }
 
 function answerCard() {

@@ -1,7 +1,7 @@
 // The first view: the map beside the segments.
 
 import { h } from "./dom.js";
-import { plural } from "./format.js";
+import { count, plural } from "./format.js";
 import { profileChips } from "./levels.js";
 import { mapCard } from "./map.js";
 import { card, named, note, placeholder } from "./parts.js";
@@ -17,12 +17,14 @@ function cellCard() {
     h("span.note", `Row ${cell.row + 1}, column ${cell.column + 1}`),
     h(
       "p.sentence",
-      `${plural(cell.users, "user")}, nearest to `,
+      `About ${plural(cell.users, "user")}, nearest to `,
       named(cell.segment, segmentName(cell.segment)),
     ),
-    cell.levels
-      ? profileChips(cell.levels)
-      : note("Its levels are withheld, since they could describe one person."),
+    profileChips(cell.levels),
+    cell.pool_users > cell.users &&
+      note(
+        `These are the levels of about ${count(cell.pool_users)} users, in this and similar cells.`,
+      ),
   );
 }
 
@@ -40,7 +42,7 @@ export function noModel() {
   );
 }
 
-export function audienceView() {
+export function segmentsView() {
   if (!state.segments.segments.length) return noModel();
   const browsing = !state.picks;
   return h(
