@@ -33,8 +33,8 @@ def open_page(browser):
     def open_one(url, **options):
         pages.append(page := browser.new_page(**options))
         page.set_default_timeout(WAIT_MS)
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("console", on_console)
         page.goto(url)
         return page
