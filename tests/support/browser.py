@@ -8,14 +8,16 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.programs import program
 
 WAIT_MS = 60_000
+FIREFOX = os.environ.get("CORDSTREAM_TEST_FIREFOX")
+SCHEMES = ("light",) if FIREFOX else ("light", "dark")  # Playwright cannot switch Firefox's
 
 
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=WAIT_MS)
     with sync_playwright() as playwright:
-        if path := os.environ.get("CORDSTREAM_TEST_FIREFOX"):
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        if FIREFOX:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
         else:
             path = program("chromium", "chromium-browser", "google-chrome")
             yield playwright.chromium.launch(executable_path=path)

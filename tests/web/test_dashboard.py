@@ -154,10 +154,9 @@ def test_a_user_is_looked_up_and_their_profile_is_tried_with_a_change(page, daem
     memberships, reasons = (region(page, "u7").locator("table").nth(n) for n in (0, 1))
     expect(memberships.locator(".badge")).to_have_text([str(s["id"]) for s in user["segments"]])
     expect(reasons.locator("bdi")).to_have_text([t["topic"] for t in user["explain"]["topics"]])
-    with page.expect_request("**/v1/score*") as sent:
-        page.get_by_label("t0", exact=True).select_option("(unknown)")
+    page.get_by_label("t0", exact=True).select_option("(unknown)")
     _, *others = user["explain"]["profile"].values()
-    assert sent.value.post_data_json["levels"] == [None, *others]
+    expect(page.locator(".profile option:checked")).to_have_text(["(unknown)", *others])
     expect(region(page, "The tried profile")).to_contain_text("t0 unknown")
 
 

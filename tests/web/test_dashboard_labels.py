@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import press, region
+from tests.support.browser import SCHEMES, press, region
 from tests.support.daemons import Daemon, cordstream, profiles
 from tests.support.dashboards import VIEWS, clipped_labels, photograph, sell, visit
 from tests.support.data import LEVELS, msnbc, planted, public_file
@@ -60,7 +60,7 @@ def test_no_label_is_clipped(open_page, tmp_path, source):
             visit(page, view)
             for screen, (width, height) in SCREENS.items():
                 page.set_viewport_size({"width": width, "height": height})
-                for scheme in ("light", "dark"):
+                for scheme in SCHEMES:
                     page.emulate_media(color_scheme=scheme)
                     assert clipped_labels(page) == [], (view, screen)
                     red = page.evaluate("() => getComputedStyle(document.body).backgroundColor")
