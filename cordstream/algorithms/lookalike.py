@@ -103,8 +103,7 @@ class ScoreTables(NamedTuple):
     def members(self, levels: Array, hashes: Any) -> Array:
         """uint8 [table, profile]. Among equal totals, a hash of the user's id draws the lot."""
         members = np.empty((len(self.thresholds), len(levels)), np.uint8)
-        lots = (hashes >> 12).astype(np.int64) % _LOTS
-        _over(self.totals(levels), lots, self.thresholds, members)
+        _over(self.totals(levels), np.ascontiguousarray(hashes), self.thresholds, members)
         return members
 
 
@@ -120,7 +119,8 @@ def _add_scores(levels: Array, scores: Array, offsets: Array, totals: Array) -> 
 
 
 @kernel
-def _over(totals: Array, lots: Array, thresholds: Array, members: Array) -> None:
+def _over(totals: Array, hashes: Array, thresholds: Array, members: Array) -> None:
     for i in range(len(totals)):
+        lot = np.int64(hashes[i] >> 12) % _LOTS
         for table in range(len(thresholds)):
-            members[table, i] = totals[i, table] * _LOTS + lots[i] >= thresholds[table]
+            members[table, i] = totals[i, table] * _LOTS + lot >= thresholds[table]

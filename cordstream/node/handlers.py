@@ -45,13 +45,11 @@ def dispatch(frontend: Frontend, command: Command) -> Any:
 
 
 def execute(node: Controls, command: Command) -> Job:
-    """The job for a command that runs on a loop."""
+    """The job for a command. It is a generator, so a refusal fails the job and not the loop."""
     handler: Callable[..., Job] = partial(HANDLERS[type(command)], node, command)
-    return (
-        node.on_leader(command, handler)
-        if isinstance(command, commands.LeaderCommand)
-        else handler()
-    )
+    if isinstance(command, commands.LeaderCommand):
+        return (yield from node.on_leader(command, handler))
+    return (yield from handler())
 
 
 def _health(frontend: Frontend, _: commands.GetHealth) -> Health:

@@ -118,7 +118,8 @@ def _is_slip(cell: str, others: list[str]) -> bool:
         return False
     if all(number(fold(other)) is not None for other in others):
         return number(fold(cell)) is None
-    return bool(get_close_matches(fold(cell), [*map(fold, others), *KNOWN_STEPS], cutoff=0.72))
+    likely = [one for one in (*map(fold, others), *KNOWN_STEPS) if abs(len(one) - len(cell)) <= 2]
+    return bool(get_close_matches(fold(cell), likely, cutoff=0.72))
 
 
 def _ordered(answers: Iterable[str]) -> Guess | None:

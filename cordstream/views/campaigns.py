@@ -117,5 +117,8 @@ class Ranker:
         prior = max(_PRIOR_IMPRESSIONS, 1 / self._usual if self._usual else 0)
         own = (min(clicks, impressions) + prior * self._usual) / (impressions + prior)
         rows = [row for row in totals if row[1].startswith(SEGMENT)]
-        rates = shrunk(np.array([row[3] for row in rows]), np.array([row[2] for row in rows]), own)
+        # The segments give only their lifts, or the same few clicks would raise a rate twice.
+        seen = min(clicks / impressions, 1) if clicks and impressions else own
+        rates = shrunk(np.array([row[3] for row in rows]), np.array([row[2] for row in rows]), seen)
+        rates = np.minimum(rates * own / (seen or 1), 1)
         return {EVERYONE: own} | dict(zip((row[1] for row in rows), rates.tolist(), strict=True))

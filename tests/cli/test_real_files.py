@@ -23,7 +23,7 @@ FILES = {  # users, topics
     "eshop-clothing-2008.csv.gz": (24_026, 4),
     "nasa-1995-access.log": (760, 19),
     "flying-etiquette.csv": (1_040, 26),
-    "StarWars.csv": (1_186, 31),
+    "StarWars.csv": (1_186, 37),
     "uci/zoo.data": (101, 17),
     "uci/car.data": (1_728, 7),
     "uci/nursery.data": (12_960, 9),

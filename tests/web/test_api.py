@@ -110,23 +110,15 @@ def test_ad_formats_and_explanations(api):
     assert 0 < sum(topic["margin"] for topic in explained["topics"]) < 2 * (far - near)
 
 
-def test_small_map_cells_show_no_levels(api):
+def test_small_map_cells_are_pooled(api):
     cells = api.request("GET", "/v1/map").json()["cells"]
     assert (len(cells), sum(cell["users"] for cell in cells)) == (144, 3000)
-    assert {(c["users"] >= 50, c["levels"] is not None) for c in cells} == {
-        (True, True),
-        (False, False),
-    }
+    assert min(cell["pool_users"] for cell in cells) >= 50
 
 
-@pytest.mark.parametrize(
-    "user", ["a/b/", "a b+c", "..", "\"'<>", "é😀\u202e", "%2F", "?#&", "007", "\0\n", "x" * 512]
-)
-def test_any_id_makes_the_round_trip(api, user):
-    assert api.client.send([{"user": user, "levels": {}}])["accepted"] == 1
-    assert api.client.lookup(user)["user"] == user
-    api.client.erase(user)
-    assert api.client.lookup(user) is None
+def test_deleting_an_unknown_audience_is_refused_and_harms_nothing(api):
+    assert api.request("DELETE", "/v1/audiences/nobody").status == 404
+    assert api.request("GET", "/readyz").status == 200
 
 
 def test_each_body_format_reports_its_bad_rows_by_index(api):

@@ -11,6 +11,7 @@ from itertools import cycle, islice, repeat
 from pathlib import Path
 
 import msgpack
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -47,6 +48,21 @@ def sparse(users, topics, seed=1):
     tastes = rng.dirichlet(3 / np.arange(1, topics + 1), 20)
     views = rng.poisson(rng.gamma(1.2, 5, (users, 1)) * tastes[rng.integers(0, 20, users)])
     return np.digitize(views, [1, 2, 4, 8]).astype(np.uint8)
+
+
+def page_views(numbers):
+    """A device's id and a Segment page view, for each reader's number. One in five is logged in."""
+    start_ms = time.time_ns() // 10**6 - len(numbers)
+    for n, (number, device) in enumerate(zip(numbers.tolist(), ids_of(numbers), strict=True)):
+        event = {
+            "type": "page",
+            "messageId": f"message-{n}",
+            "anonymousId": device.decode(),
+            "userId": None if number % 5 else f"login-{number}",
+            "timestamp": start_ms + n,
+            "properties": {"url": f"https://a.example/x{(number + n % 3) % 17}/{n % 5000}"},
+        }
+        yield device, msgspec.json.encode(event)
 
 
 class Feed:

@@ -1,36 +1,17 @@
 """Segment page views through each way in, beside the released commit where it has that way."""
 
-import json
 import subprocess
 import time
 
 import numpy as np
 
-from tests.support.daemons import COMMAND, Daemon, schema_section
+from tests.support.daemons import COMMAND, Daemon
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
-from tools.benchmarks._workloads import ids_of
+from tools.benchmarks._workloads import page_views, schema_for
 from tools.trials import released_env, workshop
 
 VIEWS, READERS, PER_REQUEST = 600_000, 200_000, 5000
-
-
-def page_views():
-    """They come from random readers. One in five is logged in."""
-    numbers, start_ms = (
-        np.random.default_rng(0).integers(0, READERS, VIEWS),
-        time.time() * 1000 - VIEWS,
-    )
-    for n, (number, device) in enumerate(zip(numbers.tolist(), ids_of(numbers), strict=True)):
-        event = {
-            "type": "page",
-            "messageId": f"message-{n}",
-            "anonymousId": device.decode(),
-            "userId": None if number % 5 else f"login-{number}",
-            "timestamp": int(start_ms) + n,
-            "properties": {"url": f"https://a.example/t{(number + n % 3) % 17}/{n % 5000}"},
-        }
-        yield json.dumps(event).encode()
 
 
 def timed(daemon, env, feed=None):
@@ -48,8 +29,8 @@ def timed(daemon, env, feed=None):
 
 def rows(folder, address):
     lines, sections = (
-        list(page_views()),
-        {"schema": schema_section(17), "events": {"preset": "segment"}},
+        [view for _, view in page_views(np.random.default_rng(0).integers(0, READERS, VIEWS))],
+        {"schema": schema_for(np.empty((0, 17))), "events": {"preset": "segment"}},
     )
     (file := folder / "views.jsonl").write_bytes(b"\n".join(lines))
     (small := folder / "few.jsonl").write_bytes(b"\n".join(lines[:2000]))

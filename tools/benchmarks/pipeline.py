@@ -47,7 +47,9 @@ def consumption(address, group, total, pid, most_s=60, finish=None):
             except BrokerResponseError:  # a new broker has yet to elect the group's coordinator
                 continue
             done = sum(
-                max(at.offset, 0) for tp, at in offsets.items() if tp.topic.endswith("profiles")
+                max(at.offset, 0)
+                for tp, at in offsets.items()
+                if tp.topic.endswith(("profiles", "events"))
             )
             if done > (last[1] if last else 0):
                 last = time.monotonic(), done

@@ -28,9 +28,9 @@ def missing_tools() -> list[str]:
     return [tool for tool in ("java", "mvn") if not shutil.which(tool)]
 
 
-def fetch_jars(version: str) -> Path:
-    jars = HERE / "jars" / version
-    pom, fetched = HERE / "pom.xml", jars / "pom.xml"
+def fetch_jars(version: str, pom: Path = HERE / "pom.xml") -> Path:
+    jars = HERE / "jars" / f"{pom.parent.name}-{version}"
+    fetched = jars / "pom.xml"
     with pom.open() as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)  # several test processes may want the jars at once
         if not (fetched.exists() and filecmp.cmp(pom, fetched, shallow=False)):

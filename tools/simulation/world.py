@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import uuid
 from concurrent.futures import Executor, Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import Path
 from unittest.mock import patch
@@ -31,7 +31,7 @@ from cordstream.node.node import Node
 from cordstream.node.standalone import Standalone
 from cordstream.records.freshness import Freshness
 from cordstream.schema.audiences import Brief
-from cordstream.schema.errors import InputError, RequestError
+from cordstream.schema.errors import InputError
 from cordstream.store.database import DiskError
 from cordstream.wire.outcomes import decode_outcomes
 from cordstream.wire.profiles import ProfileDecoder
@@ -237,8 +237,7 @@ class World:
             topic, id = self.rng.choice(node.store.schema.names), self.rng.choice("ab")
             brief = Brief(rule=self.rng.choice([f"{topic} > 0", f"core or not {topic} = 1"]))
             command = self.rng.choice([PutAudience(id, brief)] * 3 + [DeleteAudience(id)])
-            with suppress(RequestError):  # there may be nothing to delete
-                node.jobs.start(node.execute(command))
+            node.jobs.start(node.execute(command))
 
         self.faults.struck["changes of audiences"] += 1
         self.on(self.rng.choice(self.machines), ask)
