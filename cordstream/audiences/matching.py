@@ -1,7 +1,7 @@
 """Which audiences users are in. Every node works this out in the same way, from the records."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,8 @@ class Matcher:
         rules = {row: one.rule for row, one in enumerate(listed) if one.rule}
         self._program = program.Program(rules, schema, model.ids if model else [])
         tables = {row: one.table for row, one in enumerate(listed) if one.table}
-        self._table_rows, self._tables = [*tables], ScoreTables.of([*tables.values()], schema)
+        self._table_rows = np.array([*tables], int)
+        self._tables = ScoreTables.of([*tables.values()], schema)
         self._served = np.array([row for row, one in enumerate(listed) if one.served], np.int16)
         self._stamps = np.array([zlib.crc32(one.encode()) for one in self.ids], np.uint32)
         self._stamps *= self._stamps | 1  # so that no sums of similar ids are equal
@@ -52,7 +53,7 @@ class Matcher:
                 self.problems[self.ids[row]] = f"the topic {lost[0]!r} has been removed"
         needed = np.array([*self._program.columns], int)
         self._topic_places, self._topics = np.flatnonzero(needed >= 0), needed[needed >= 0]
-        self._others = [(int(at), int(needed[at])) for at in np.flatnonzero(needed < 0)]
+        self._others = {int(needed[at]): int(at) for at in np.flatnonzero(needed < 0)}
 
     @property
     def shortest_age_s(self) -> float | None:
@@ -64,10 +65,11 @@ class Matcher:
         records = users.records
         columns = np.empty((len(self._program.columns), len(records)), np.int16)
         columns[self._topic_places] = records["levels"].T[self._topics]
-        for place, column in self._others:
-            columns[place] = self._column(column, users)
+        for column, values in self._other_columns(users):
+            if column in self._others:
+                columns[self._others[column]] = values
         self._program.run(columns, members := np.zeros((len(self.ids), len(records)), np.uint8))
-        if self._table_rows:
+        if len(self._table_rows):
             members[self._table_rows] = self._tables.members(records["levels"], records["check"])
         return members
 
@@ -84,18 +86,20 @@ class Matcher:
         _stamp(self.members(users), self._served, self._stamps, stamps)
         return np.maximum(stamps, 1)
 
-    def _column(self, column: int, users: Scored) -> Array | int:
+    def _other_columns(self, users: Scored) -> Iterator[tuple[int, Array | int]]:
+        """Those that are no topic. The costly ones are left out unless a rule needs them."""
         model, (records, rows, now_ms) = self._model, users
-        if column == program.AGE:
+        yield program.CORE, rows["core"]
+        if program.AGE in self._others:
             ages_s = (now_ms - last_seen(records)) / 1000
-            return np.asarray(np.searchsorted(self._program.ages_s, ages_s))
-        if column == program.CORE or model is None:
-            return np.asarray(rows["core"])
-        if column == program.TIER:
+            yield program.AGE, np.searchsorted(self._program.ages_s, ages_s)
+        if program.TIER in self._others:
             levels = np.ascontiguousarray(records["levels"])
-            return np.asarray(model.tiers_of(levels, records["scaled_from"]).which[:, 0] + 1)
-        segments = targeted(rows, self._min_weight)[:, int(column == program.SECOND)]
-        return np.asarray(model.places(segments))
+            tiers = model and model.tiers_of(levels, records["scaled_from"])
+            yield program.TIER, tiers.which[:, 0] + 1 if tiers else 0
+        if model and program.FIRST in self._others:
+            places = model.places(targeted(rows, self._min_weight))
+            yield from ((program.FIRST, places[:, 0]), (program.SECOND, places[:, 1]))
 
 
 @kernel

@@ -117,23 +117,22 @@ def _ages(rule: Rule) -> Iterator[float]:
 @kernel
 def _run(program: Array, columns: Array, stack: Array, members: Array) -> None:
     for start in range(0, members.shape[1], _BLOCK):
-        size, top = min(_BLOCK, members.shape[1] - start), 0
+        # An unsigned index needs no check for its sign, so the loops can use vectors.
+        first, size, top = np.uint64(start), min(_BLOCK, members.shape[1] - start), 0
         for step in range(len(program)):
             action, place = program[step, 0], program[step, 1]
             top += 1 if action == _RANGE else -1
             if action == _RANGE:
-                values, result = columns[place, start:], stack[top]
                 low, high = program[step, 2], program[step, 3]
                 for i in range(size):
-                    result[i] = (low <= values[i]) & (values[i] <= high)
-                continue
-            other, result = (
-                stack[top + 1],
-                members[place, start:] if action == _STORE else stack[top],
-            )
-            if action == _AND:
+                    value = columns[place, first + np.uint64(i)]
+                    stack[top, i] = (low <= value) & (value <= high)
+            elif action == _AND:
                 for i in range(size):
-                    result[i] &= other[i]
+                    stack[top, i] &= stack[top + 1, i]
+            elif action == _OR:
+                for i in range(size):
+                    stack[top, i] |= stack[top + 1, i]
             else:
                 for i in range(size):
-                    result[i] |= other[i]
+                    members[place, first + np.uint64(i)] = stack[top + 1, i]

@@ -79,7 +79,7 @@ class Model(msgspec.Struct, frozen=True, dict=True, kw_only=True, eq=False):
 
     def places(self, ids: Array) -> Array:
         """Where these segments stand in `ids`; -1 for segment 0, which is none."""
-        return np.searchsorted(self.ids, ids, "right") - 1
+        return self._ids[:-1].searchsorted(ids, "right") - 1
 
     def tiers_of(self, levels: Array, scaled_from: Array | None = None) -> TwoTiers:
         return self.tiers(self._unbalanced, levels, scaled_from)

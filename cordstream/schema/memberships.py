@@ -51,5 +51,7 @@ class Memberships:
 
 def targeted(rows: Array, min_weight: float) -> Array:
     """[user, 2]: the segments that the ad formats put each user in, or 0."""
-    counts = (WHOLE - rows["weight"]) / WHOLE >= min_weight
-    return np.column_stack([rows["first"], rows["second"] * counts])
+    segments = np.empty((len(rows), 2), np.uint32)
+    segments[:, 0] = rows["first"]
+    segments[:, 1] = rows["second"] * ((WHOLE - rows["weight"]) / WHOLE >= min_weight)
+    return segments

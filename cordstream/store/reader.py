@@ -1,7 +1,6 @@
 """Reading a state, from any process, beside its writer."""
 
 import sqlite3
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,7 +45,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SCAN_PAGES = 192
-_FOUND_AT_ONCE = 256  # identities, whose pages then fit in the processor's cache
+_PAGES_IN_CACHE = 64
 
 
 class Reader:
@@ -247,58 +246,46 @@ class Reader:
 
     def find_while_reading(self, keys: Array) -> Array:
         found = self._absent(len(keys))
-        for part, (records,) in self._blobs_holding(keys, "records"):
-            pick(records, keys[part], found[part])
+        for part, rows in self._rows_holding(keys, "records"):
+            pick(Texts.of([row[0] for row in rows]), keys[part], found[part])
         return upgrade_records(found, self.layout, self._upgraded)
 
     def find_users(self, keys: Array) -> Users:
         """As `find`, but with their ids and tails. The state must be of the present format."""
-        order = np.argsort(self.addresses.of(keys))  # so that neighbours share a read
+        order = np.argsort(self.addresses.of(keys))  # so that a page is read from disk only once
         keys, found, texts = keys.take(order), self._absent(len(keys)), [Texts.empty(0)]
         with self.reading():
-            for part, (records, ids) in self._blobs_holding(keys, "records, ids"):
-                own = found[part]
-                starts = texts_before(records, pick(records, keys[part], own), found.dtype)
-                texts.append(
-                    ids.part(starts, own["id_size"].astype(int) + own["tail_size"]).compact()
-                )
+            for part, rows in self._rows_holding(keys, "records, ids"):
+                blobs, own = Texts.of([row[0] for row in rows]), found[part]
+                starts = texts_before(blobs, pick(blobs, keys[part], own), found.dtype).tolist()
+                sizes = (own["id_size"].astype(int) + own["tail_size"]).tolist()
+                spans = zip(rows, starts, sizes, strict=True)
+                texts.append(Texts.of([row[1][at : at + size] for row, at, size in spans]))
         return Users(found, Texts.concatenate(texts))[np.argsort(order)]
 
     def _absent(self, count: int) -> Array:
         make_absent(records := np.zeros(count, self.layout.dtype))
         return records
 
-    def _blobs_holding(self, keys: Array, columns: str) -> Iterator[tuple[slice, list[Texts]]]:
-        """For a few identities at a time, those columns of the row that would have each."""
+    def _rows_holding(self, keys: Array, columns: str) -> Iterator[tuple[slice, list[Any]]]:
+        """For a few identities at a time, the journal row or the page that would have each."""
         addresses = self.addresses.of(keys)
-        seqs = self._journal.locate(keys, self.addresses.shards(addresses))
-        from_journal = (
-            f"SELECT seq, {columns} FROM journal WHERE seq IN (SELECT value FROM json_each(?))"
+        seqs = self._journal.locate(keys, self.addresses.shards(addresses)).tolist()
+        query = f"SELECT {columns}, seq FROM json_each(?) JOIN journal ON seq = value"
+        wanted = list(set(seqs) - {-1})
+        found = self.connection.execute(query, [to_json(wanted)]) if wanted else ()
+        # A journal row that is gone has been folded, and the page has the answer.
+        rows = list(map({row[-1]: row for row in found}.get, seqs))
+        paged = [at for at, row in zip(addresses.tolist(), rows, strict=True) if row is None]
+        filled = ", ".join(f"coalesce({column}, x'')" for column in columns.split(", "))
+        pages = self.connection.execute(
+            f"SELECT {filled} FROM json_each(?) LEFT JOIN pages"
+            " ON address = (SELECT max(address) FROM pages WHERE address <= value)",
+            [to_json(paged)],
         )
-        from_pages = (
-            f"SELECT address, {columns} FROM pages WHERE address IN (SELECT (SELECT max(address)"
-            " FROM pages WHERE address <= value) FROM json_each(?)) ORDER BY address"
-        )
-        for start in range(0, len(keys), _FOUND_AT_ONCE):
-            part = slice(start, start + _FOUND_AT_ONCE)
-            wanted, own = seqs[part].tolist(), addresses[part].tolist()
-            rows = self._rows(from_journal, [seq for seq in wanted if seq >= 0])
-            # A journal row that is gone has been folded, and the page has the answer.
-            places = [*map({row[0]: at for at, row in enumerate(rows)}.get, wanted)]
-            paged = [address for address, at in zip(own, places, strict=True) if at is None]
-            none = len(rows)  # the place of an empty page, for an address before the first
-            rows += [(-1, b"", b""), *self._rows(from_pages, paged)]
-            starts, *blobs = zip(*rows, strict=False)
-            which = np.array(
-                [
-                    bisect_right(starts, address, none) - 1 if at is None else at
-                    for address, at in zip(own, places, strict=True)
-                ]
-            )
-            yield part, [Texts.of(column)[which] for column in blobs[: columns.count(",") + 1]]
-
-    def _rows(self, query: str, values: list[int]) -> list[Any]:
-        return self.connection.execute(query, [to_json(values)]).fetchall() if values else []
+        for start in range(0, len(keys), _PAGES_IN_CACHE):
+            part = slice(start, start + _PAGES_IN_CACHE)
+            yield part, [row or next(pages) for row in rows[part]]
 
     def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
         records, ids = list(zip(*rows, strict=True)) or ((), ())
