@@ -9,7 +9,7 @@ from tests.cluster.test_workers import share
 from tests.conftest import start_broker
 from tests.support.daemons import profiles, until
 from tests.support.data import planted
-from tests.support.kafka import Topics, assert_guarantee
+from tests.support.kafka import Topics, assert_guarantee, second_client_is_long
 from tests.support.readers import with_clicks
 
 LEVELS, _ = planted(200, 10, 3)
@@ -26,6 +26,7 @@ def read_topics(daemon, user):
     return found and [name for name, level in found["explain"]["profile"].items() if level != "no"]
 
 
+@second_client_is_long
 def test_erased_clicks_stay_erased(daemons, topics):
     daemon = daemons(**with_clicks(topics)).start()
     events, now_ms = topics.section["events"], wall_ms()
@@ -70,6 +71,7 @@ def test_the_real_id_of_a_hashed_user_is_found_and_erased_but_never_published(
     assert "events.key" in daemon.start().run("admin", "erase", "10.0.0.4", check=1).stderr
 
 
+@second_client_is_long
 def test_users_erased_without_kafka_are_withdrawn_when_it_is_back(daemons, topics):
     daemon = daemons(topics).start()
     topics.send(profiles(LEVELS))

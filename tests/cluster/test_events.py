@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.test_workers import share
-from tests.support.kafka import Topics, assert_guarantee
+from tests.support.kafka import Topics, assert_guarantee, second_client_is_long
 from tools.trials import journey
 
 
@@ -13,6 +13,7 @@ def test_a_sample_of_journey_by_every_way_gives_the_references_profiles(kafka_ad
     assert min(outcome.values()) > 0
 
 
+@second_client_is_long
 def test_events_over_http_need_no_events_topic_and_both_ids_are_published(daemons, topics):
     workers = [daemons(topics).start(wait=None) for _ in range(2)]
     replica = daemons(topics, command="serve").start()

@@ -9,7 +9,7 @@ from tests.cluster.test_formats import stored
 from tests.cluster.test_workers import share
 from tests.support.daemons import profiles, until
 from tests.support.data import planted, scaled_levels
-from tests.support.kafka import Topics, assert_guarantee
+from tests.support.kafka import Topics, assert_guarantee, second_client_is_long
 from tests.support.readers import Readers, with_clicks
 
 
@@ -24,6 +24,7 @@ def expected(readers):
     return dict(zip(readers.ids, scaled_levels(readers.counts).tolist(), strict=True))
 
 
+@second_client_is_long
 def test_input_topics_that_are_recreated_under_a_running_daemon(daemons, topics):
     topics.section["partitions"], readers, levels = 1, Readers(60), planted(500, 10, 3)[0]
     daemon = daemons(**counted(topics)).start()
@@ -41,6 +42,7 @@ def test_input_topics_that_are_recreated_under_a_running_daemon(daemons, topics)
     assert stored(daemon) == expected(readers) | {f"u{n}": r for n, r in enumerate(levels.tolist())}
 
 
+@second_client_is_long
 def test_an_empty_disk_and_lost_group_offsets(daemons, topics):
     daemon, readers = daemons(**counted(topics)).start(), Readers(100)
     readers.click(topics)

@@ -58,6 +58,7 @@ def test_a_recreated_topic(used, role):
     refuses_until_reattached(daemon, topics, f"the {role} topic was deleted", USERS)
 
 
+@pytest.mark.long
 def test_another_cluster_and_a_broker_that_comes_and_goes(used, tmp_path_factory):
     daemon, topics, _ = used
     broker = start_broker(tmp_path_factory.mktemp("other"))

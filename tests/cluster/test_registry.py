@@ -18,7 +18,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.support.daemons import until
-from tests.support.kafka import Topics
+from tests.support.kafka import Topics, second_client_is_long
 from tests.support.samples import (
     FOLDER,
     OF_EVENTS,
@@ -159,6 +159,7 @@ def test_every_kind_of_schema_in_and_avro_out(
     assert published == {user: one | {"tiers": [], "audiences": []} for user, one in served.items()}
 
 
+@second_client_is_long
 def test_input_waits_for_the_registry(topics, registry, daemons):
     profile = record("Profile", user="string", levels={"type": "map", "values": "string"})
     early, late = (avro(registry, profile, {"user": u, "levels": {}}) for u in ("early", "late"))

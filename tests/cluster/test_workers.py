@@ -4,12 +4,13 @@ import shutil
 import signal
 
 import numpy as np
+import pytest
 from kafka import KafkaAdminClient
 
 from cordstream.schema.errors import RequestError
 from tests.support.daemons import profiles, until
 from tests.support.data import cost, msnbc
-from tests.support.kafka import Topics
+from tests.support.kafka import Topics, second_client_is_long
 from tests.support.load import Load
 
 
@@ -31,6 +32,7 @@ def ids(daemon):
     return [segment["id"] for segment in daemon.client.segments()["segments"]]
 
 
+@second_client_is_long
 def test_from_one_worker_to_three_and_back_to_two_under_load(daemons, topics):
     a, b, c = (daemons(topics, model={"refine_every": "3s"}) for _ in range(3))
     replica = daemons(topics, command="serve").start(wait="/healthz")
@@ -79,6 +81,7 @@ def test_from_one_worker_to_three_and_back_to_two_under_load(daemons, topics):
         until(lambda w=worker: replica.client.segments()["segments"][0]["name"] == w.folder.name)
 
 
+@pytest.mark.long
 def test_raising_the_partition_count_gives_nobody_a_second_home(daemons, kafka_address):
     topics = Topics(kafka_address, partitions=2)
     workers = [daemons(topics).start(), daemons(topics).start()]
@@ -98,6 +101,7 @@ def test_raising_the_partition_count_gives_nobody_a_second_home(daemons, kafka_a
     assert len(homes) == len(dict(homes))
 
 
+@pytest.mark.long
 def test_three_workers_cost_what_one_does(daemons, kafka_address):
     levels, costs = msnbc()[:150_000], []
     schema = {"levels": [0, 1, 2, 3, 4], "topics": [f"t{t}" for t in range(17)]}

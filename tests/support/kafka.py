@@ -6,6 +6,7 @@ from contextlib import closing
 
 import confluent_kafka
 import msgpack
+import pytest
 from kafka import KafkaAdminClient
 
 from cordstream.config.sections import KafkaSettings
@@ -14,6 +15,10 @@ from tests.support.daemons import until
 
 CLIENTS = ("librdkafka", "kafka-python")
 TOLERANCE = 0.02 + 1e-9
+# For slow tests in which the client matters little.
+second_client_is_long = pytest.mark.parametrize(
+    "topics", ["librdkafka", pytest.param("kafka-python", marks=pytest.mark.long)], indirect=True
+)
 
 
 class Topics:
