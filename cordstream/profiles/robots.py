@@ -1,7 +1,10 @@
 """Telling robots from readers by their user agents."""
 
+import json
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -56,8 +59,10 @@ class Robots:
 @cache
 def _crawler_patterns() -> list[str]:
     """A few hundred to a regex: all in one would outgrow the memory that RE2 allows its DFA."""
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
-
-    listed = (crawler["pattern"] for crawler in CRAWLER_USER_AGENTS_DATA)
+    # Importing the package would read its list in the locale's encoding, which may be ASCII.
+    path = distribution("crawler-user-agents").locate_file(
+        "crawleruseragents/crawler-user-agents.json"
+    )
+    listed = (crawler["pattern"] for crawler in json.loads(Path(str(path)).read_bytes()))
     patterns = [f"(?:{pattern})" for pattern in listed if pattern not in _READERS | _APPS]
     return ["|".join(patterns[start : start + 200]) for start in range(0, len(patterns), 200)]
