@@ -63,10 +63,8 @@ def refined(
 
     A new model's estimates are not recorded, since beside counts they would look like a trend.
     """
-    model, counted = (
-        result.model,
-        [Sizes(result.checkpoint.refined_ms, users)] if last and users else [],
-    )
+    model = result.model
+    counted = [Sizes(result.checkpoint.refined_ms, users)] if last and users else []
     sizes = [*catalogue.sizes, *counted][-_KEPT_SIZES:]
     after = replace(
         catalogue,

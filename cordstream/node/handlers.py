@@ -89,10 +89,8 @@ def _ingest_events(frontend: Frontend, command: commands.IngestEvents) -> Receip
 
 
 def _ingest_outcomes(frontend: Frontend, command: commands.IngestOutcomes) -> Receipt:
-    messages, known = (
-        split_messages(command.body, command.media_type),
-        frontend.monitor.report.campaigns,
-    )
+    messages = split_messages(command.body, command.media_type)
+    known = frontend.monitor.report.campaigns
     outcomes, rejections = decode_outcomes(messages, known, frontend.config.events)
     frontend.submit(outcomes)
     return _receipt(frontend, len(messages), rejections)

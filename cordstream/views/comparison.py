@@ -18,10 +18,8 @@ def compare(state: Reader, snapshot: Snapshot, last: Model, other: Model) -> Com
     if not snapshot.points.users:
         raise RequestError(409, "there are no users")
     points = snapshot.sampled().under(last.geometry)
-    theirs, moved = (
-        Draft(points.under(other.geometry), other.centroids),
-        moved_share(points, last, other),
-    )
+    theirs = Draft(points.under(other.geometry), other.centroids)
+    moved = moved_share(points, last, other)
     census = estimate_census(theirs, other.ids)
     today = replace(
         describe_model(other, state.catalogue, state.serving.min_weight, census),

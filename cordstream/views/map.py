@@ -38,15 +38,10 @@ class Map(Struct):
 def describe_map(state: Reader) -> Map:
     with state.reading():
         model, checkpoint = state.model, state.checkpoint
-        least, everyone = (
-            max(state.serving.least_users, LEAST_DESCRIBED),
-            state.whole_census().total,
-        )
-    neurons, side, then = (
-        checkpoint.neurons,
-        ncsom.side_of(checkpoint.neurons),
-        checkpoint.neuron_users,
-    )
+        least = max(state.serving.least_users, LEAST_DESCRIBED)
+        everyone = state.whole_census().total
+    neurons, then = checkpoint.neurons, checkpoint.neuron_users
+    side = ncsom.side_of(neurons)
     if model is None or not side or min(everyone, round(then.sum())) < least:
         return Map(0, checkpoint.map, 0, [])
     geometry, users = model.geometry, then * (everyone / then.sum())
