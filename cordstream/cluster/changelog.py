@@ -24,14 +24,13 @@ def layout_name(layout: Layout) -> str:
     return "layout/" + hashlib.sha256(msgspec.msgpack.encode(layout)).hexdigest()[:16]
 
 
-def batches(
-    kind: Kind, users: Users, layout: Layout, name: str, most_bytes: int
-) -> Iterator[LogBatch]:
-    for run in rows_per_batch(layout.dtype.itemsize, users.texts.sizes, most_bytes):
-        part = users[run]
-        records, ids = layout.pack(part)
-        removes = kind == "change" and count_removals(part.records) > 0
-        yield LogBatch(kind, name, records, ids, len(part), removes)  # type: ignore[arg-type]
+def batches(kind: Kind, users: Users, name: str, most_bytes: int) -> Iterator[LogBatch]:
+    packed = users.packed()
+    runs = list(rows_per_batch(packed.sizes, most_bytes))
+    rows = packed.rows(np.array([0, *(run.stop for run in runs)]))
+    for run, (records, ids) in zip(runs, rows, strict=True):
+        removes = kind == "change" and count_removals(users.records[run]) > 0
+        yield LogBatch(kind, name, records, ids, run.stop - run.start, removes)  # type: ignore[arg-type]
 
 
 def split(users: Users, parts: int) -> Iterator[tuple[int, Users]]:

@@ -97,8 +97,7 @@ class Connection:
         topics.refuse_if_changed(self._store.progress.kafka, now)
 
     def batches(self, kind: Kind, users: Users) -> list[LogBatch]:
-        layout, name = self._store.layout, self.shared.layout_name
-        return list(changelog.batches(kind, users, layout, name, self.most_bytes))
+        return list(changelog.batches(kind, users, self.shared.layout_name, self.most_bytes))
 
     def send_home(self, kind: Kind, users: Users) -> Iterator[Outgoing]:
         """The messages that take users to the workers that own them."""

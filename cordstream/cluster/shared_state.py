@@ -88,7 +88,7 @@ class SharedState:
     def users(self, batch: LogBatch) -> Users:
         """A batch's users in this state's layout, which may differ from their writer's."""
         theirs, ours = self.layout(batch.layout), self._store.layout
-        users = theirs.unpack([batch.records], [batch.ids])
+        users = theirs.unpack(theirs.read([batch.records], [batch.ids]))
         if batch.layout == self.layout_name:
             return users
         return upgrade(users, theirs, ours, self.change(theirs))

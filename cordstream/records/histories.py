@@ -5,9 +5,10 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.profiles import marks
 from cordstream.profiles.counter import add_views
-from cordstream.records import stream_clock, tails
+from cordstream.records import stream_clock
 from cordstream.records.leveller import Leveller
 from cordstream.records.topic_history import TopicHistory
+from cordstream.records.view_codec import VIEW
 from cordstream.records.working_set import WorkingSet
 from cordstream.schema.events import Events
 from cordstream.schema.texts import Texts
@@ -40,7 +41,7 @@ class Histories:
                 theirs[undated | (events.ts[archived] <= stored["archived_ms"][theirs])]
             )
             readers.load_archives(theirs[stored["views"][theirs] < _RECENT_VIEWS], most=1)
-        views = np.empty(len(rows), tails.VIEW)
+        views = np.empty(len(rows), VIEW)
         views["mark"], views["ts"], views["weight"] = events.marks, events.ts, events.weights
         views["topic"] = self._numbers[events.topics]
         new = readers.log.add(rows, views) & (views["weight"] > 0)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cordstream.compiled import Array, inline, kernel
-from cordstream.compiled.ops import copy_bytes, word_at
+from cordstream.compiled.ops import word_at
 from cordstream.schema.texts import Texts
 
 IDENTITY = np.dtype([("key", "<u8"), ("check", "<u4")])
@@ -30,24 +30,6 @@ def identities_of(records: Array) -> Array:
     found = np.empty(len(records), IDENTITY)
     found["key"], found["check"] = records["key"], records["check"]
     return found
-
-
-def pick(blobs: Texts, keys: Array, records: Array) -> Array:
-    """Fill `records[i]` with the record of `keys[i]` among those in `blobs[i]`, if it is there.
-
-    Returns where in the blobs' data each one starts, or -1.
-    """
-    rows, places = records.view(np.uint8).reshape(len(keys), -1), np.full(len(keys), -1)
-    _pick(blobs.data, blobs.starts, blobs.sizes, keys, rows, places)
-    return places
-
-
-def texts_before(blobs: Texts, places: Array, dtype: np.dtype[np.void]) -> Array:
-    """For each place that `pick` gave, the size of the texts of its blob's earlier records."""
-    offsets = np.array([dtype.fields[name][1] for name in ("id_size", "tail_size")])  # type: ignore[index]
-    sizes = np.zeros(len(places), np.int64)
-    _texts_before(blobs.data, blobs.starts, places, dtype.itemsize, offsets, sizes)
-    return sizes
 
 
 class KeyIndex:
@@ -143,31 +125,6 @@ def _identify(data: Array, starts: Array, sizes: Array, secret: Array, found: Ar
     for i in range(len(found)):
         found[i]["key"] = _siphash(data, starts[i], int(sizes[i]), secret)
         found[i]["check"] = _murmur2(data, starts[i], int(sizes[i]))
-
-
-@kernel
-def _pick(
-    data: Array, starts: Array, sizes: Array, keys: Array, rows: Array, places: Array
-) -> None:
-    size = rows.shape[1]
-    for i in range(len(keys)):
-        for at in range(starts[i], starts[i] + sizes[i] - size + 1, size):
-            if word_at(data, at) == keys[i]["key"] and (
-                word_at(data, at + 4) >> np.uint64(32) == keys[i]["check"]
-            ):
-                copy_bytes(rows[i], 0, data, at, size)
-                places[i] = at
-                break
-
-
-@kernel
-def _texts_before(
-    data: Array, starts: Array, places: Array, step: int, offsets: Array, sizes: Array
-) -> None:
-    for i in range(len(places)):
-        for at in range(starts[i], places[i], step):
-            for offset in offsets:
-                sizes[i] += int(data[at + offset]) + 256 * int(data[at + offset + 1])
 
 
 @inline

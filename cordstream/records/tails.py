@@ -15,11 +15,9 @@ from cordstream.profiles.marks import mixed
 from cordstream.records.keys import IDENTITY, identities_of
 from cordstream.records.record import ALIAS, LOGIN, is_kind
 from cordstream.records.users import Layout, Users
+from cordstream.records.view_codec import decode_views, encode_views
 from cordstream.schema.batch import PROFILE
 from cordstream.schema.texts import Texts
-
-VIEW = np.dtype([("mark", "<u8"), ("ts", "<i8"), ("weight", "<f4"), ("topic", "<u2")])
-"""`topic` is the topic's lasting number, from `TopicHistory.numbers`."""
 
 ARCHIVE_VIEWS, MOST_ARCHIVES = 64, 1024  # beyond that, a new archive replaces the oldest
 
@@ -32,17 +30,18 @@ _decode_links = msgspec.msgpack.Decoder(Links).decode
 
 def with_tails(records: Array, ids: Texts, views: Array, counts: Array, links: Texts) -> Users:
     """`views` are everyone's end to end, and `counts` says how many each has."""
-    logs = Texts.from_packed(views.view(np.uint8), counts * VIEW.itemsize)
-    records["counters"]["views"], records["id_size"] = counts, ids.sizes
-    records["tail_size"] = logs.sizes + links.sizes
+    logs = encode_views(views, counts)
+    records["counters"]["views"], records["counters"]["view_bytes"] = counts, logs.sizes
+    records["id_size"], records["tail_size"] = ids.sizes, logs.sizes + links.sizes
     return Users(records, Texts.joined(ids, logs, links))
 
 
 def views_of(users: Users) -> tuple[Array, Array]:
     """Everyone's end to end, and how many each has."""
-    counts = users.records["counters"]["views"].astype(np.int64)
-    logs = users.texts.part(users.records["id_size"], counts * VIEW.itemsize)
-    return logs.packed().view(VIEW), counts
+    counters = users.records["counters"]
+    logs = users.texts.part(users.records["id_size"], counters["view_bytes"])
+    counts = counters["views"].astype(np.int64)
+    return decode_views(logs, counts), counts
 
 
 def links_of(users: Users) -> Iterator[tuple[int, Links]]:
@@ -50,7 +49,7 @@ def links_of(users: Users) -> Iterator[tuple[int, Links]]:
     records = users.records
     if not records["tail_size"].any():
         return iter(())
-    skipped = records["counters"]["views"].astype(np.int64) * VIEW.itemsize
+    skipped = records["counters"]["view_bytes"].astype(np.int64)
     texts = users.texts.part(records["id_size"] + skipped, records["tail_size"] - skipped)
     rows = np.flatnonzero(texts.sizes)
     return zip(rows.tolist(), map(_decode_links, texts[rows].tolist()), strict=True)

@@ -10,6 +10,7 @@ from cordstream.records import tails
 from cordstream.records.record import is_erasure
 from cordstream.records.topic_change import TopicChange
 from cordstream.records.users import Layout, Users
+from cordstream.records.view_codec import VIEW
 from cordstream.schema.texts import Texts
 
 
@@ -20,7 +21,7 @@ def upgrade(users: Users, old: Layout, new: Layout, change: TopicChange | None =
     # Format 1 kept 32 bits of each reader's last event ids. They become views of no weight.
     counters = users.records["counters"]
     rows, places = np.nonzero(counters["seen"])
-    views = np.zeros(len(rows), tails.VIEW)
+    views = np.zeros(len(rows), VIEW)
     views["mark"], views["ts"] = counters["seen"][rows, places], counters["latest"][rows]
     counts = np.bincount(rows, minlength=len(users))
     return tails.with_tails(upgraded.records, upgraded.ids, views, counts, Texts.empty(len(users)))

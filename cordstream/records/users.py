@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Self, TypeAlias
 
 import msgspec
@@ -11,6 +10,7 @@ import numpy as np
 
 from cordstream.compiled import Array
 from cordstream.records.keys import KeyIndex, identities, identities_of
+from cordstream.records.packing import Packed
 from cordstream.records.record import (
     FIELDS,
     FIELDS_OF_VERSION_1,
@@ -27,8 +27,7 @@ from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 
-Packed: TypeAlias = tuple[memoryview, memoryview]
-"""Records, and their texts end to end."""
+Blob: TypeAlias = bytes | memoryview
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +66,9 @@ class Users:
     def identities(self) -> Array:
         return identities_of(self.records)
 
+    def packed(self) -> Packed:
+        return Packed.of(self.records, self.texts)
+
     def set_published(self, rows: Array) -> None:
         raw = f"V{MEMBERSHIP.itemsize}"  # one copy a row, rather than one a field
         self.records["published"].view(raw)[:] = rows.view(raw)
@@ -104,12 +106,13 @@ class Users:
     def without_ids(self, chosen: Array) -> "Users":
         records, skipped = self.records, self.records["id_size"] * chosen
         records["id_size"] -= skipped
-        return Users(records, self.texts.part(skipped, _text_sizes(records)))
+        return Users(records, self.texts.part(skipped, text_sizes(records)))
 
 
-def _text_sizes(records: Array) -> Array:
-    sizes = records["id_size"].astype(np.int64)
-    return sizes + records["tail_size"] if "tail_size" in (records.dtype.names or ()) else sizes
+def text_sizes(records: Array, rows: Array | slice = slice(None)) -> Array:
+    sizes = records["id_size"][rows].astype(np.int64)
+    has_tails = "tail_size" in (records.dtype.names or ())
+    return sizes + records["tail_size"][rows] if has_tails else sizes
 
 
 class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
@@ -154,6 +157,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
             ("archived_ms", "<i8", ()),  # that of the newest one in an archive
             ("archives", "<u4", ()),  # how many have been written
             ("views", "<u2", ()),  # how many are in the tail
+            ("view_bytes", "<u2", ()),  # the room that they take there
             ("counts", "<f4", (len(self.schema),)),
         )
         return msgspec.structs.replace(self, counters=counters)
@@ -177,22 +181,20 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         records["levels"], records["scaled_from"] = batch.levels, batch.scaled_from
         return Users(records, batch.ids)
 
-    def pack(self, users: Users) -> Packed:
-        return users.records.view(np.uint8).data, users.texts.packed().data
+    def as_packed(self, records: Sequence[Blob]) -> Sequence[Blob]:
+        """Format 1 stored records as they lie in memory."""
+        if self.version > 1:
+            return records
+        plain = (np.frombuffer(bytearray(blob), self.dtype) for blob in records)
+        sized = ((rows, Texts.from_packed(b"", text_sizes(rows))) for rows in plain)
+        return [Packed.of(*pair).records.packed().tobytes() for pair in sized]
 
-    def cut(self, users: Users, bounds: Array) -> list[Packed]:
-        """The users between each two bounds."""
-        records, ids = self.pack(users)
-        rows = (bounds * self.dtype.itemsize).tolist()
-        texts = np.concatenate([[0], np.cumsum(users.texts.sizes)])[bounds].tolist()
-        spans = zip(pairwise(rows), pairwise(texts), strict=True)
-        return [(records[a:b], ids[c:d]) for (a, b), (c, d) in spans]
+    def read(self, records: Sequence[Blob], texts: Sequence[Blob]) -> Packed:
+        """From stored rows, column by column."""
+        return Packed.read(b"".join(self.as_packed(records)), b"".join(texts))
 
-    def unpack(
-        self, records: Sequence[bytes | memoryview], ids: Sequence[bytes | memoryview]
-    ) -> Users:
-        rows = np.frombuffer(bytearray().join(records), self.dtype)
-        texts = Texts.from_packed(b"".join(ids), _text_sizes(rows))
-        if texts.sizes.sum() != len(texts.data):
+    def unpack(self, packed: Packed) -> Users:
+        records = packed.unpack(self.dtype)
+        if (text_sizes(records) != packed.texts.sizes).any():
             raise ValueError("records and ids do not match")
-        return Users(rows, texts)
+        return Users(records, packed.texts)

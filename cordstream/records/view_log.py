@@ -16,7 +16,7 @@ from cordstream.profiles.marks import (
 )
 from cordstream.profiles.tally import expect, make_room, slot_of
 from cordstream.profiles.users import grown
-from cordstream.records.tails import VIEW
+from cordstream.records.view_codec import VIEW
 
 _LOW_32 = np.uint64(2**32 - 1)
 

@@ -31,7 +31,7 @@ class Texts:
         return cls(buffer, np.cumsum(sizes) - sizes, sizes)
 
     @classmethod
-    def of(cls, texts: Iterable[bytes | str | None]) -> Self:
+    def of(cls, texts: Iterable[bytes | memoryview | str | None]) -> Self:
         """None has size -1. Writing a msgpack list is ten times as fast as `join` and `len`."""
         listed = list(texts)
         data = np.frombuffer(msgpack.encode(listed), np.uint8)

@@ -13,7 +13,6 @@ from cordstream.records.users import Layout
 
 _KEY_BITS = 52
 _SHARDS = 64  # in all, or four to a home if that is more
-_PAGE_RECORD_BYTES, _USUAL_TAIL_BYTES = 9000, 100
 
 
 class Addresses:
@@ -23,8 +22,6 @@ class Addresses:
         self._shift = _KEY_BITS - self._bits
         self.end = layout.homes << _KEY_BITS
         self.shard_count = layout.homes << self._bits
-        tail_bytes = _USUAL_TAIL_BYTES if layout.counters else 0
-        self.page_rows = max(8, _PAGE_RECORD_BYTES // (layout.dtype.itemsize + tail_bytes))
 
     def of(self, records: Array) -> Array:
         keys = (records["key"] >> np.uint64(64 - _KEY_BITS)).view(np.int64)

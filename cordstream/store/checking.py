@@ -13,6 +13,8 @@ from cordstream.records.users import Users
 from cordstream.schema.errors import CordstreamError
 from cordstream.store.reader import Reader
 
+_ROWS_AT_ONCE = 512
+
 
 def problems(state: Reader) -> list[str]:
     """Empty for a sound state. It reads in one transaction, so a daemon may be running."""
@@ -35,8 +37,12 @@ def _problems(state: Reader) -> Iterator[str]:
         yield f"model {state.catalogue.version} is missing"
     for version in state.versions():
         state.stored_model(version)
-    for row in state.connection.execute("SELECT records, ids FROM journal"):
-        yield from _record_problems(state, state.unpack([row]), tree)
+    journal, unfolded = state.connection.execute("SELECT records, ids FROM journal"), 0
+    while rows := journal.fetchmany(_ROWS_AT_ONCE):
+        unfolded += len(users := state.unpack(state.packed(rows)))
+        yield from _record_problems(state, users, tree)
+    if unfolded != state.unfolded():
+        yield "the count of unfolded records differs from the journal"
     for shard in range(state.addresses.shard_count):
         home = state.addresses.home(shard)
         for users in _pages(state, shard):
@@ -59,10 +65,10 @@ def _pages(state: Reader, shard: int) -> Iterator[Users]:
     span = [state.addresses.start(shard), state.addresses.start(shard + 1)]
     query = "SELECT address, records, ids FROM pages WHERE address >= ? AND address < ? ORDER BY 1"
     pages, last = state.connection.execute(query, span), -1
-    while rows := pages.fetchmany(2048):
-        users = state.unpack(row[1:] for row in rows)
+    while rows := pages.fetchmany(_ROWS_AT_ONCE):
+        users = state.unpack(state.packed(row[1:] for row in rows))
         addresses = state.addresses.of(users.records)
-        sizes = [len(row[1]) // state.layout.dtype.itemsize for row in rows]
+        sizes = [len(state.packed([row[1:]])) for row in rows]
         starts = np.array([row[0] for row in rows])
         misplaced = np.searchsorted(starts, addresses, "right") - 1 != np.repeat(
             range(len(rows)), sizes

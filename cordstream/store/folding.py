@@ -11,7 +11,8 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.model.summary import Summary
 from cordstream.records.keys import KeyIndex
-from cordstream.records.record import count_removals, is_absent, is_profile
+from cordstream.records.packing import Packed
+from cordstream.records.record import count_removals, is_profile
 from cordstream.records.users import Users
 from cordstream.store.database import to_json
 from cordstream.store.pages import Pages
@@ -37,9 +38,9 @@ class Fold:
 
     def __init__(self, store: Reader, shard: int, summary: Summary) -> None:
         self._store, self.shard, self._summary = store, shard, summary
-        self._last_seq, journalled = store.journal_range()[1], store.journalled(shard)
-        self.journal_bytes = journalled.records.nbytes
-        self.tail_bytes = int(journalled.records["tail_size"].sum())
+        self._last_seq, packed = store.journal_range()[1], store.journalled(shard)
+        journalled, self.journal_bytes = store.unpack(packed), int(packed.sizes.sum())
+        self.journal_records = len(packed)
         self._changes, self._starts = (
             by_address(store, journalled.latest()),
             page_starts(store, shard),
@@ -63,7 +64,7 @@ class Fold:
         pages, self._pages = self._pages[:size], self._pages[size:]
         new = self._changes[slice(*np.searchsorted(self._page_of, [pages[0], pages[-1] + 1]))]
         merged, left = merge(store, self.shard, self._starts[pages], new, self._summary)
-        written = Pages.of(merged, self._starts[pages], store.layout, store.addresses)
+        written = Pages.of(merged, self._starts[pages], store.addresses)
         if self.done:
             query = "DELETE FROM journal WHERE shard = ? AND seq <= ?"
             store.connection.execute(query, [self.shard, self._last_seq])
@@ -84,24 +85,26 @@ def page_starts(store: Reader, shard: int) -> Array:
 
 def merge(
     store: Reader, shard: int, starts: Array, new: Users, summary: Summary
-) -> tuple[Users, Array]:
+) -> tuple[Packed, Array]:
     """These pages' users with new ones over them, all in order of address and in the summary.
 
-    Also returns the profiles that were replaced.
+    Also returns the profiles that were replaced. Those who stay as they are stay packed.
     """
     query = "SELECT records, ids FROM pages WHERE address IN (SELECT value FROM json_each(?))"
-    old = store.unpack(store.connection.execute(query, [to_json(starts.tolist())]))
+    old = store.packed(store.connection.execute(query, [to_json(starts.tolist())]))
     if not len(old):
-        return _absorbed(new.present(), summary), old.records
+        return _absorbed(new.present(), summary).packed(), new.records[:0]
     successors = KeyIndex.of_rows(new.identities).get(old.identities)
-    leaving = np.flatnonzero((successors >= 0) & is_profile(old.records))
-    left = old.records.take(leaving)
+    leaving, staying = np.flatnonzero(successors >= 0), np.flatnonzero(successors < 0)
+    replaced = store.unpack(old[leaving]).records
+    left = replaced.compress(is_profile(replaced))
     if shard in summary.shards:
-        _exchange(left, new.records, successors[leaving], summary)
-    both = Users.concatenate([old, new])
-    kept = np.flatnonzero(np.concatenate([successors < 0, ~is_absent(new.records)]))
-    merged = both[kept[np.argsort(store.addresses.of(both.records)[kept], kind="stable")]]
-    return merged if shard in summary.shards else _absorbed(merged, summary), left
+        _exchange(left, new.records, successors[leaving[is_profile(replaced)]], summary)
+    both = Packed.concatenate([old[staying], new.present().packed()])
+    merged = both[np.argsort(store.addresses.of(both.identities), kind="stable")]
+    if shard not in summary.shards:
+        merged = _absorbed(store.unpack(merged), summary).packed()
+    return merged, left
 
 
 def _absorbed(users: Users, summary: Summary) -> Users:

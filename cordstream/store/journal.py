@@ -5,7 +5,9 @@ import sqlite3
 import numpy as np
 
 from cordstream.compiled import Array
-from cordstream.records.keys import KeyIndex, identities_of
+from cordstream.records.keys import KeyIndex
+from cordstream.records.packing import Packed
+from cordstream.records.users import Layout
 from cordstream.store.addresses import Addresses
 
 _LEAST_ROOM, _MOST_GROWTH = 2000, 24_000  # keys, for each shard
@@ -22,9 +24,9 @@ class JournalIndex:
     """
 
     def __init__(
-        self, connection: sqlite3.Connection, addresses: Addresses, dtype: np.dtype[np.void]
+        self, connection: sqlite3.Connection, addresses: Addresses, layout: Layout
     ) -> None:
-        self._connection, self._addresses, self._dtype = connection, addresses, dtype
+        self._connection, self._addresses, self._layout = connection, addresses, layout
         self._first = self._last = 0
         self._start(_LEAST_ROOM)
 
@@ -69,10 +71,11 @@ class JournalIndex:
         query = f"SELECT seq, shard, records FROM journal WHERE {condition} ORDER BY seq"
         rows = self._connection.execute(query, [value]).fetchall()
         seqs, shards, blobs = zip(*rows, strict=True) if rows else ((), (), ())
-        counts = [len(blob) // self._dtype.itemsize for blob in blobs]
-        keys = identities_of(np.frombuffer(b"".join(blobs), self._dtype))
+        parts = self._layout.as_packed(blobs)
+        packed = Packed.read(b"".join(parts), None)
+        counts = np.diff(np.searchsorted(packed.records.starts, np.cumsum([0, *map(len, parts)])))
         return (
-            keys,
+            packed.identities,
             np.array(seqs, np.int64).repeat(counts),
             np.array(shards, np.int16).repeat(counts),
         )

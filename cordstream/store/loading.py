@@ -1,13 +1,14 @@
 """Storing a whole file's users at once. They pass the journal by, and each page is written once."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Self
 
 from cordstream.compiled import Array
 from cordstream.compiled.cores import shared_map
 from cordstream.model.model import Model
 from cordstream.model.snapshot import SAMPLE_USERS, Sample, Snapshot
+from cordstream.records.packing import Row
 from cordstream.records.record import count_removals
 from cordstream.records.users import Users
 from cordstream.schema.batch import ProfileBatch
@@ -36,13 +37,14 @@ class Load:
         self._spool.close()
 
     def add(self, batches: Iterable[ProfileBatch | Users], now_ms: int) -> None:
-        def sort(batch: ProfileBatch | Users) -> list[tuple[int, memoryview, memoryview]]:
+        def sort(batch: ProfileBatch | Users) -> tuple[int, list[tuple[int, Row]]]:
             users = batch if isinstance(batch, Users) else self._store.layout.users(batch, now_ms)
-            return self._store.by_shard(users, max(len(batch), 1))
+            return len(users), self._store.by_shard(users, sys.maxsize)
 
-        for shard, records, ids in chain.from_iterable(shared_map(sort, batches)):
-            self._added += len(records) // self._store.layout.dtype.itemsize
-            self._spool.put(shard, (records, ids))
+        for count, rows in shared_map(sort, batches):
+            self._added += count
+            for shard, row in rows:
+                self._spool.put(shard, row)
 
     def summarise(self, admit: Callable[[Users], Users]) -> Snapshot:
         """`admit` gives those of a shard's records that take effect, at most one per user."""
@@ -54,12 +56,13 @@ class Load:
             new = folding.by_address(store, admit(self._spool.take(shard)).anonymous())
             store.note(new.records)
             store.removals += count_removals(new.records)
-            users, _ = folding.merge(
+            merged, _ = folding.merge(
                 store, shard, folding.page_starts(store, shard), new, store.summary
             )
             store.summary.shards.add(shard)
-            sample.append(Sample.of(users.profiles()[: SAMPLE_USERS // len(self._shards)]))
-            self._spool.put(shard, store.layout.pack(users))
+            profiles = store.layout.unpack(merged).profiles()
+            sample.append(Sample.of(profiles[: SAMPLE_USERS // len(self._shards)]))
+            self._spool.put(shard, merged.row())
         return Snapshot(store.summary.tree.points(), Sample.concatenate(sample))
 
     def write(self, model: Model) -> Iterator[int]:
@@ -77,5 +80,5 @@ class Load:
 
     def _label(self, model: Model, users: Users, starts: Array) -> tuple[Pages, Array]:
         users.set_published(model.score(users.levels, users.scaled_from).rows)
-        pages = Pages.of(users, starts, self._store.layout, self._store.addresses)
+        pages = Pages.of(users.packed(), starts, self._store.addresses)
         return pages, users.profiles().records

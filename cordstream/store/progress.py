@@ -88,6 +88,8 @@ def _new_worker_id() -> str:
 class Progress(msgspec.Struct, kw_only=True):
     worker: str = msgspec.field(default_factory=_new_worker_id)  # its name in the consumer group
     newest_ms: int = 0  # no stored `ts` is later
+    unfolded: int = 0  # the records in the journal
+    unfolded_bytes: int = 0
     sweep: Sweep = msgspec.field(default_factory=Sweep)
     kafka: dict[str, str] = {}  # the ids of the cluster and its topics, as last seen
     logs: dict[int, LogPosition] = {}  # by home
@@ -105,6 +107,10 @@ class Progress(msgspec.Struct, kw_only=True):
 
     def become_another_worker(self) -> None:
         self.worker = _new_worker_id()
+
+    def count_unfolded(self, records: int, size: int) -> None:
+        """Both are negative for what leaves the journal."""
+        self.unfolded, self.unfolded_bytes = self.unfolded + records, self.unfolded_bytes + size
 
     def saw_time(self, ts_ms: int) -> None:
         self.newest_ms = max(self.newest_ms, ts_ms)

@@ -17,15 +17,14 @@ from cordstream.model.census import Census
 from cordstream.model.checkpoint import Checkpoint
 from cordstream.model.model import Model, score
 from cordstream.model.snapshot import Sample
-from cordstream.records.keys import pick, texts_before
-from cordstream.records.record import is_profile, make_absent
+from cordstream.records.packing import Packed
+from cordstream.records.record import is_profile
 from cordstream.records.topic_history import TopicHistory
 from cordstream.records.upgrade import upgrade, upgrade_records
 from cordstream.records.upkeep import LONGEST_STOP_MS, expiry_cutoff
 from cordstream.records.users import Layout, Users
 from cordstream.schema.errors import CordstreamError, InputError
 from cordstream.schema.memberships import Memberships
-from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 from cordstream.store import codec
 from cordstream.store.addresses import Addresses
@@ -34,8 +33,8 @@ from cordstream.store.database import (
     DamagedError,
     connect_for_reading,
     explained,
-    to_json,
 )
+from cordstream.store.finding import Search
 from cordstream.store.journal import JournalIndex
 from cordstream.store.progress import Progress
 from cordstream.store.serving import Serving
@@ -45,7 +44,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SCAN_PAGES = 192
-_PAGES_IN_CACHE = 64
+_USUAL_USERS_A_PAGE = 80
 
 
 class Reader:
@@ -118,7 +117,7 @@ class Reader:
         if layout != getattr(self, "layout", None):
             self.layout, self.addresses, self.model = layout, Addresses(layout), None
             self._upgraded = layout if layout == layout.upgraded() else layout.upgraded()
-            self._journal = JournalIndex(self.connection, self.addresses, layout.dtype)
+            self._journal = JournalIndex(self.connection, self.addresses, layout)
             self.topics = self.blob("topics", TopicHistory) or TopicHistory.begun(layout.schema)
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
@@ -219,6 +218,9 @@ class Reader:
             self._value(f"PRAGMA mmap_size = {0 if self.journal_range()[1] else 2**40}")
 
     def unfolded(self) -> int:
+        """How many records the journal holds."""
+        if self.layout.version > 1:
+            return self.stored_progress().unfolded
         size = self._value("SELECT total(length(records)) FROM journal")
         return int(size) // self.layout.dtype.itemsize
 
@@ -245,59 +247,41 @@ class Reader:
             return self.find_while_reading(keys)
 
     def find_while_reading(self, keys: Array) -> Array:
-        found = self._absent(len(keys))
-        for part, rows in self._rows_holding(keys, "records"):
-            pick(Texts.of([row[0] for row in rows]), keys[part], found[part])
-        return upgrade_records(found, self.layout, self._upgraded)
+        records = self._search(keys, with_texts=False).records()
+        return upgrade_records(records, self.layout, self._upgraded)
 
     def find_users(self, keys: Array) -> Users:
         """As `find`, but with their ids and tails. The state must be of the present format."""
-        order = np.argsort(self.addresses.of(keys))  # so that a page is read from disk only once
-        keys, found, texts = keys.take(order), self._absent(len(keys)), [Texts.empty(0)]
         with self.reading():
-            for part, rows in self._rows_holding(keys, "records, ids"):
-                blobs, own = Texts.of([row[0] for row in rows]), found[part]
-                starts = texts_before(blobs, pick(blobs, keys[part], own), found.dtype).tolist()
-                sizes = (own["id_size"].astype(int) + own["tail_size"]).tolist()
-                spans = zip(rows, starts, sizes, strict=True)
-                texts.append(Texts.of([row[1][at : at + size] for row, at, size in spans]))
-        return Users(found, Texts.concatenate(texts))[np.argsort(order)]
+            return self._search(keys, with_texts=True).users()
 
-    def _absent(self, count: int) -> Array:
-        make_absent(records := np.zeros(count, self.layout.dtype))
-        return records
-
-    def _rows_holding(self, keys: Array, columns: str) -> Iterator[tuple[slice, list[Any]]]:
-        """For a few identities at a time, the journal row or the page that would have each."""
+    def _search(self, keys: Array, with_texts: bool) -> Search:
+        search = Search(self.connection, self.layout, keys, with_texts)
         addresses = self.addresses.of(keys)
-        seqs = self._journal.locate(keys, self.addresses.shards(addresses)).tolist()
-        query = f"SELECT {columns}, seq FROM json_each(?) JOIN journal ON seq = value"
-        wanted = list(set(seqs) - {-1})
-        found = self.connection.execute(query, [to_json(wanted)]) if wanted else ()
-        # A journal row that is gone has been folded, and the page has the answer.
-        rows = list(map({row[-1]: row for row in found}.get, seqs))
-        paged = [at for at, row in zip(addresses.tolist(), rows, strict=True) if row is None]
-        filled = ", ".join(f"coalesce({column}, x'')" for column in columns.split(", "))
-        pages = self.connection.execute(
-            f"SELECT {filled} FROM json_each(?) LEFT JOIN pages"
-            " ON address = (SELECT max(address) FROM pages WHERE address <= value)",
-            [to_json(paged)],
-        )
-        for start in range(0, len(keys), _PAGES_IN_CACHE):
-            part = slice(start, start + _PAGES_IN_CACHE)
-            yield part, [row or next(pages) for row in rows[part]]
+        with self._decoding():
+            search.in_journal(self._journal.locate(keys, self.addresses.shards(addresses)))
+            search.in_pages(addresses)
+        return search
 
-    def unpack(self, rows: Iterable[tuple[bytes, bytes]]) -> Users:
-        records, ids = list(zip(*rows, strict=True)) or ((), ())
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
         try:
-            users = self.layout.unpack(records, ids)
+            yield
         except (ValueError, TypeError) as error:
             raise DamagedError(self.folder, error) from None
-        return upgrade(users, self.layout, self._upgraded)
 
-    def journalled(self, shard: int) -> Users:
+    def packed(self, rows: Iterable[tuple[bytes, bytes]]) -> Packed:
+        records, ids = list(zip(*rows, strict=True)) or ((), ())
+        with self._decoding():
+            return self.layout.read(records, ids)
+
+    def unpack(self, packed: Packed) -> Users:
+        with self._decoding():
+            return upgrade(self.layout.unpack(packed), self.layout, self._upgraded)
+
+    def journalled(self, shard: int) -> Packed:
         query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"
-        return self.unpack(self.connection.execute(query, [shard]))
+        return self.packed(self.connection.execute(query, [shard]))
 
     def read(
         self, start: int, end: int | None = None, pages: int = SCAN_PAGES
@@ -312,7 +296,7 @@ class Reader:
                 query = "SELECT address FROM pages WHERE address > ? ORDER BY 1 LIMIT 1 OFFSET ?"
                 ahead = self._value(query, start, pages - 1)
                 end = min(ahead or 2**63, self.addresses.start(shard + 1))
-            users = self.unpack(
+            paged = self.packed(
                 self.connection.execute(
                     "SELECT records, ids FROM pages WHERE address < ?2 AND address >= "
                     "coalesce((SELECT max(address) FROM pages WHERE address <= ?1), ?1)",
@@ -320,7 +304,8 @@ class Reader:
                 )
             )
             users, changes = (
-                self._between(part, start, end) for part in (users, self.journalled(shard))
+                self.unpack(self._between(part, start, end))
+                for part in (paged, self.journalled(shard))
             )
         if len(changes):
             users = Users.concatenate([users, changes]).latest()
@@ -329,15 +314,15 @@ class Reader:
     def read_on(self, cursor: int, end: int, enough: int) -> tuple[Users, int]:
         """`read` until there are enough records, or up to `end`, the start of a shard."""
         parts: list[Users] = []
-        pages = min(2 * enough // self.addresses.page_rows + 1, SCAN_PAGES)
+        pages = min(2 * enough // _USUAL_USERS_A_PAGE + 1, SCAN_PAGES)
         while cursor < end and sum(map(len, parts)) < enough:
             users, cursor = self.read(cursor, pages=pages)
             parts.append(users)
         return parts[0] if len(parts) == 1 else Users.concatenate(parts), cursor
 
-    def _between(self, users: Users, start: int, end: int) -> Users:
-        addresses = self.addresses.of(users.records)
-        return users.where((start <= addresses) & (addresses < end))
+    def _between(self, users: Packed, start: int, end: int) -> Packed:
+        addresses = self.addresses.of(users.identities)
+        return users[np.flatnonzero((start <= addresses) & (addresses < end))]
 
     def records(self) -> Iterator[Users]:
         """Every record, a chunk at a time. Each user comes once, however long the pass takes."""
@@ -355,5 +340,8 @@ class Reader:
         """About that share of the users. It is the same users from call to call."""
         span = int(self.addresses.start(1) * min(share, 1))
         starts = map(self.addresses.start, self.addresses.shards_of(self.serving.served))
-        parts = [self.unpack([]), *(self.read(at, at + span)[0].profiles() for at in starts)]
+        parts = [
+            self.unpack(self.packed([])),
+            *(self.read(at, at + span)[0].profiles() for at in starts),
+        ]
         return Sample.concatenate([Sample.of(users) for users in parts])

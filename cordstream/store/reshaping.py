@@ -20,7 +20,8 @@ from cordstream.store.writer import Writer
 
 def is_blank(store: Writer) -> bool:
     """Whether it holds no profile and no erasure."""
-    return not (store.unfolded() or store.connection.execute("SELECT 1 FROM pages").fetchone())
+    query = "SELECT 1 FROM pages UNION ALL SELECT 1 FROM journal LIMIT 1"
+    return not store.connection.execute(query).fetchone()
 
 
 def open_writer(
@@ -76,7 +77,7 @@ def reshape(store: Writer, layout: Layout, change: TopicChange | None = None) ->
         add_floors = _floors_of_format_1(store) if before.version == 1 else lambda _: None
         old_users = tables.execute("SELECT records, ids FROM old_users ORDER BY rowid")
         while rows := old_users.fetchmany(SCAN_PAGES):
-            users = before.unpack(*zip(*rows, strict=True)).latest()
+            users = before.unpack(before.read(*zip(*rows, strict=True))).latest()
             add_floors((users := upgrade(users, before, layout, change)).records)
             store.append(users)
             store.fold_overflow()

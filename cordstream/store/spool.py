@@ -5,7 +5,8 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from cordstream.records.users import Layout, Packed, Users
+from cordstream.records.packing import Row
+from cordstream.records.users import Layout, Users
 
 _IN_MEMORY_BYTES = 128 * 2**20
 
@@ -18,13 +19,14 @@ class Spool:
         self._parts: defaultdict[int, list[list[memoryview | range]]] = defaultdict(list)
         self._room = _IN_MEMORY_BYTES
 
-    def put(self, shard: int, packed: Packed) -> None:
-        self._parts[shard].append([self._keep(data) for data in packed])
+    def put(self, shard: int, row: Row) -> None:
+        self._parts[shard].append([self._keep(data) for data in row])
 
     def take(self, shard: int) -> Users:
         """All that was put for a shard, in order."""
         parts = [[self._fetch(kept) for kept in part] for part in self._parts.pop(shard, [])]
-        return self._layout.unpack([part[0] for part in parts], [part[1] for part in parts])
+        records, texts = ([part[column] for part in parts] for column in (0, 1))
+        return self._layout.unpack(self._layout.read(records, texts))
 
     def close(self) -> None:
         self._file.close()

@@ -18,10 +18,10 @@ from cordstream.model.settings import SummarySettings
 from cordstream.model.summary import SavedSummary, Summary
 from cordstream.profiles.settings import CountingSettings
 from cordstream.records.keys import SECRET_BYTES
+from cordstream.records.packing import Row
 from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
-from cordstream.store import codec
-from cordstream.store.addresses import groups
+from cordstream.store import codec, pages
 from cordstream.store.database import (
     FILE_NAME,
     closing_on_failure,
@@ -39,7 +39,7 @@ from cordstream.store.reader import Reader
 from cordstream.store.serving import Serving
 from cordstream.store.wal import wal_turn
 
-MAX_JOURNAL_BYTES = 48 * 2**20  # of records and tails, beside their ids
+MAX_JOURNAL_BYTES = 64 * 2**20
 _JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
 _SCRUB_MEMORY_BYTES = 16 * 2**20
@@ -75,8 +75,6 @@ class Writer(Reader):
         self.summary = Summary(self.schema, self._settings, saved)
         self.ledger, self.appended = Ledger(self), 0  # the records journalled by this writer
         self.removals = 0  # folded since this writer opened
-        self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize  # of records
-        self._tail_bytes = 0  # of what this writer has journalled, and not yet folded
         self._fold: Fold | None = None  # one that is under way
 
     def _follow_serving(self, text: str) -> None:
@@ -114,27 +112,25 @@ class Writer(Reader):
         return [s for s in self.addresses.shards_of(self.counts) if s not in self.summary.shards]
 
     def unfolded(self) -> int:
-        return self.journal_bytes // self.layout.dtype.itemsize
+        return self.progress.unfolded
 
     def append(self, users: Users) -> None:
         """Journal new records, at most one per user."""
-        rows = self.by_shard(users.anonymous(), self.addresses.page_rows)
+        rows = [(shard, *row) for shard, row in self.by_shard(users.anonymous(), pages.MOST_BYTES)]
         with self.transaction():
             insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
+            self.progress.count_unfolded(len(users), sum(len(a) + len(b) for _, a, b in rows))
         self.appended += len(users)
-        self.journal_bytes += users.records.nbytes
-        self._tail_bytes += int(users.records["tail_size"].sum())
 
-    def by_shard(self, users: Users, most: int) -> list[tuple[int, memoryview, memoryview]]:
-        """The users packed, in order, in parts that each lie in one shard."""
+    def by_shard(self, users: Users, most_bytes: int) -> list[tuple[int, Row]]:
+        """The users packed, in order, in rows of about that size that each lie in one shard."""
         shards = self.addresses.shards(self.addresses.of(users.records))
         order = np.argsort(shards, kind="stable")
-        starts = [
-            (s, at) for s, start, end in groups(shards[order]) for at in range(start, end, most)
-        ]
-        contents = self.layout.cut(users[order], np.array([*(at for _, at in starts), len(users)]))
-        return [(shard, *content) for (shard, _), content in zip(starts, contents, strict=True)]
+        packed, shards = users.packed()[order], shards[order]
+        starts = np.flatnonzero(np.diff(shards + np.cumsum(packed.sizes) // most_bytes, prepend=-1))
+        rows = packed.rows(np.append(starts, len(users)))
+        return list(zip(shards[starts].tolist(), rows, strict=True))
 
     def note(self, records: Array) -> None:
         """Keep what must be known of new records wherever they lie: erasures, and the last time."""
@@ -149,8 +145,7 @@ class Writer(Reader):
                 self.recount(home, piece.left, piece.joined)
                 self._fold = None if fold.done else fold
                 if fold.done:
-                    self.journal_bytes -= fold.journal_bytes
-                    self._tail_bytes = max(self._tail_bytes - fold.tail_bytes, 0)
+                    self.progress.count_unfolded(-fold.journal_records, -fold.journal_bytes)
                     self.removals += fold.removals
                 if (budget := budget - piece.page_bytes) <= 0 and fold.divisible:
                     break
@@ -191,8 +186,8 @@ class Writer(Reader):
 
     def forget_summary(self) -> None:
         """For when no page and no journal row is left."""
-        self.summary, self._fold, self.journal_bytes = Summary(self.schema, self._settings), None, 0
-        self._tail_bytes = 0
+        self.summary, self._fold = Summary(self.schema, self._settings), None
+        self.progress.count_unfolded(-self.progress.unfolded, -self.progress.unfolded_bytes)
         self.forget_censuses([*self.counts])
         self.database.execute("DELETE FROM blobs WHERE name GLOB 'peer/*'")
         self.save_summary()
@@ -204,8 +199,8 @@ class Writer(Reader):
         A fold rewrites pages however few of their users changed. Letting the journal grow in step
         with the users keeps that work per change the same at any size.
         """
-        most = max(MAX_JOURNAL_BYTES, _JOURNAL_SHARE * self.users * self.layout.dtype.itemsize)
-        return self.journal_bytes and (self.journal_bytes + self._tail_bytes) / most
+        by_users = self.progress.unfolded / max(_JOURNAL_SHARE * self.users, 1)
+        return min(self.progress.unfolded_bytes / MAX_JOURNAL_BYTES, by_users)
 
     def fold_overflow(self) -> None:
         while self.journal_fill > 1:
@@ -220,11 +215,12 @@ class Writer(Reader):
             for shard in self.addresses.shards_of(homes):
                 span = [self.addresses.start(shard), self.addresses.start(shard + 1) - 1]
                 self.connection.execute("DELETE FROM pages WHERE address BETWEEN ? AND ?", span)
+                waiting = self.journalled(shard)
+                self.progress.count_unfolded(-len(waiting), -int(waiting.sizes.sum()))
                 self.connection.execute("DELETE FROM journal WHERE shard = ?", [shard])
             self.ledger.drop(homes)
             self.serving.stop_serving(homes)
-            self.removals, self._fold, self._tail_bytes = self.removals + 1, None, 0
-            self.journal_bytes = super().unfolded() * self.layout.dtype.itemsize
+            self.removals, self._fold = self.removals + 1, None
             if any(self.counts[home].total for home in homes & self.counts.keys()):
                 self.renew_summary()
             self.forget_censuses(homes)

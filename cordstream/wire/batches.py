@@ -61,9 +61,9 @@ class _Encoded(msgspec.Struct, array_like=True):
     others: bytes
 
 
-def rows_per_batch(row_bytes: int, text_sizes: Array, most_bytes: int) -> Iterator[slice]:
+def rows_per_batch(row_bytes: Array, most_bytes: int) -> Iterator[slice]:
     """Runs of rows that fit a Kafka record, with room to spare."""
-    ends = np.cumsum(text_sizes + row_bytes) // (most_bytes // 2)
+    ends = np.cumsum(row_bytes) // (most_bytes // 2)
     bounds = [0, *(np.flatnonzero(np.diff(ends)) + 1).tolist(), len(ends)]
     return (slice(start, end) for start, end in pairwise(bounds) if end > start)
 
@@ -71,7 +71,7 @@ def rows_per_batch(row_bytes: int, text_sizes: Array, most_bytes: int) -> Iterat
 def encode_events(events: Events, schema: Schema, most_bytes: int) -> Iterator[bytes]:
     """They travel decoded, so that no URL goes along and no receiver's rules can skip them."""
     for run in rows_per_batch(
-        _EVENT.itemsize, events.users.sizes + events.others.sizes, most_bytes
+        _EVENT.itemsize + events.users.sizes + events.others.sizes, most_bytes
     ):
         rows = np.empty(len(part := events[run]), _EVENT)
         rows["user_size"], rows["other_size"] = part.users.sizes, part.others.sizes

@@ -69,7 +69,7 @@ def decode_outcomes(
 
 
 def encode_outcomes(outcomes: Outcomes, most_bytes: int) -> Iterator[bytes]:
-    for run in rows_per_batch(4 * _CAMPAIGN_CHARS + 20, outcomes.users.sizes, most_bytes):
+    for run in rows_per_batch(4 * _CAMPAIGN_CHARS + 20 + outcomes.users.sizes, most_bytes):
         part = outcomes[run]
         columns = part.users.tolist(), part.campaigns.tolist(), part.kinds.data, part.marks.data
         yield msgspec.msgpack.encode(LogBatch("outcomes", records=msgspec.msgpack.encode(columns)))

@@ -45,7 +45,7 @@ def test_the_journal_and_the_wal_stay_bounded_beside_a_constant_reader(local, mo
             with reader.reading():  # open during every commit
                 local.put(users, levels)
             local.node.maintenance.step(consumed=True, behind=True, commit=local.node.role.commit)
-            assert local.store.journal_bytes <= 2**20
+            assert local.store.progress.unfolded_bytes <= 2**20
             assert local.store.wal_bytes() <= MAX_WAL_BYTES
 
 

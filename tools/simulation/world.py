@@ -46,8 +46,8 @@ from tools.simulation.verifying import verify, verify_fading
 # Small enough that a few users split pages, overflow the journal and crowd the sketch.
 _SMALL = {
     "cordstream.store.addresses._SHARDS": 1,
-    "cordstream.store.addresses._PAGE_RECORD_BYTES": 0,
-    "cordstream.store.writer.MAX_JOURNAL_BYTES": 1500,
+    "cordstream.store.pages.MOST_BYTES": 600,
+    "cordstream.store.writer.MAX_JOURNAL_BYTES": 900,
     "cordstream.records.tails.ARCHIVE_VIEWS": 2,
     "cordstream.store.journal._LEAST_ROOM": 2,
     "cordstream.store.folding._PAGES_AT_ONCE": 1,
