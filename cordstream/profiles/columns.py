@@ -39,6 +39,18 @@ class Chunk:
         rejections = [Rejection(int(places[at]), why) for at, why in self.rejections]
         return Chunk(self.columns, places[self.places], rejections, self.ignored)
 
+    def interleaved(self, other: "Chunk") -> "Chunk":
+        """The rows of both, in order of place. A column of two types becomes text."""
+        places, columns = np.concatenate([self.places, other.places]), dict(other.columns)
+        order = np.argsort(places, kind="stable")
+        for name in self.columns | other.columns if len(self) else ():
+            parts = self.get(name), other.get(name)
+            kinds = {part.type for part in parts if part.null_count < len(part)}
+            kind = kinds.pop() if len(kinds) == 1 else pa.string()
+            columns[name] = pa.concat_arrays([part.cast(kind) for part in parts]).take(order)
+        rejections = self.rejections + other.rejections
+        return Chunk(columns, places[order], rejections, self.ignored + other.ignored)
+
     def has(self, name: str) -> bool:
         """Whether any row has this field."""
         return name in self.columns and self.columns[name].null_count < len(self)

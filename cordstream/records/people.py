@@ -54,7 +54,7 @@ class People:
         self.kin: dict[
             int, Links
         ] = {}  # of suppressed ids: hashes of the others, to allow them too
-        self._outbox: list[tuple[bytes, Act, int, bytes, int]] = []
+        self._outbox: list[tuple[bytes, Act, int, int, int]] = []  # each with its sender's row
 
     def load(self, row: int, kind: int, links: Links) -> None:
         {ALIAS: self.sightings, SUPPRESS: self.kin}.get(kind, self.devices)[row] = links
@@ -74,13 +74,14 @@ class People:
     def take_messages(self) -> Events | None:
         if not self._outbox:
             return None
-        (users, acts, ts, others, reasons), self._outbox = zip(*self._outbox, strict=True), []
-        events = Events.acts(np.array(acts), Texts.of(users), np.array(ts), None, Texts.of(others))
+        (users, acts, ts, rows, reasons), self._outbox = zip(*self._outbox, strict=True), []
+        senders = self.readers.ids(np.array(rows)).compact()
+        events = Events.acts(np.array(acts), Texts.of(users), np.array(ts), None, senders)
         events.marks[:] = reasons
         return events
 
     def _send(self, row: int, to: bytes, act: Act, ts: int, reason: Reason = Reason.DATED) -> None:
-        self._outbox.append((to, act, ts, self.readers.id(row), reason))
+        self._outbox.append((to, act, ts, row, reason))
 
     def login_at(self, row: int, ts: int) -> bytes:
         """Views from before an alias's first sighting belong to its first login."""
@@ -98,19 +99,25 @@ class People:
         return Texts.of(logins)[which]
 
     def sight(self, row: int, ts: int, login: bytes, accepted: bool) -> None:
-        flags, floor = self.readers.records["flags"], int(self.readers.standing["floor"][row])
-        if flags[row] & IS_LOGIN:
+        flags = self.readers.records["flags"]
+        if (own := flags.item(row)) & IS_LOGIN:
             return
-        if flags[row] & REFUSED_ALONE:
+        if own & REFUSED_ALONE:
             flags[row] ^= REFUSED_ALONE
             self.readers.changed[row] = True
-            self._send(row, login, Act.REFUSE, floor - 1)
+            self._send(row, login, Act.REFUSE, int(self.readers.standing["floor"][row]) - 1)
         if not accepted:
             return
-        before = self.sightings.get(row, [])
-        if len(before) > 1 and before[-2][1] == login == before[-1][1] and ts >= before[-2][0]:
-            before[-1] = max(before[-1], (ts, login))  # as for nearly every logged-in view
+        # Nearly every sighting is a device's first, or a later one with the same login.
+        if not (before := self.sightings.get(row)):
+            self.sightings[row] = [(ts, login)]
+            self._send(row, login, Act.ATTACH, ts)
             return
+        if before[-1][1] == login and ts > before[-1][0]:
+            ends_a_run = len(before) > 1 and before[-2][1] == login
+            if ends_a_run or len(before) < _MOST_SIGHTINGS:
+                before[len(before) - ends_a_run :] = [(ts, login)]
+                return
         every = sorted({*before, (ts, login)})
         # Of a run of sightings with one login, only the first and the last say anything.
         inner = [
@@ -120,11 +127,10 @@ class People:
         after = [one for one, skip in zip(every, inner, strict=True) if not skip]
         if len(after) > _MOST_SIGHTINGS:
             self._void_views_before(row, (after := after[-_MOST_SIGHTINGS:])[0][0])
-        self.sightings[row], was = after, before[-1][1] if before else None
+        self.sightings[row], was = after, before[-1][1]
         if after[-1][1] != was:
             self._send(row, login, Act.ATTACH, ts)
-            if was:
-                self._send(row, was, Act.DETACH, ts)
+            self._send(row, was, Act.DETACH, ts)
         elif all(login != other for _, other in before):  # a late word of an earlier login
             self._send(row, login, Act.ATTACH, ts)
             self._send(row, login, Act.DETACH, ts)

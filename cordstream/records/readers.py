@@ -186,14 +186,11 @@ class Readers:
         chosen = links.copy()
         chosen[erases] = people.linked(rows[erases]) | np.isin(rows[erases], rows[links])
         floors, part = self._set.standing["floor"], events[chosen]
-        columns = rows[chosen], part.topics, part.ts, admissions[chosen]
-        for row, act, ts, admission, other in zip(
+        verdicts = (admissions[chosen] == one for one in (Admission.ACCEPTED, Admission.SUPPRESSED))
+        columns = rows[chosen], part.topics, part.ts, *verdicts
+        for row, act, ts, accepted, suppressed, other in zip(
             *(c.tolist() for c in columns), part.others.tolist(), strict=True
         ):
-            accepted, suppressed = (
-                admission == Admission.ACCEPTED,
-                admission == Admission.SUPPRESSED,
-            )
             if act == Act.SIGHT:
                 people.sight(row, ts, other, accepted)
             elif act == Act.ATTACH:

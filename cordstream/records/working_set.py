@@ -99,10 +99,6 @@ class WorkingSet:
         data = np.frombuffer(self._names.data.toreadonly(), np.uint8)
         return Texts(data, self._spans[rows, 0], self._spans[rows, 1])
 
-    def id(self, row: int) -> bytes:
-        start, size = self._spans[row]
-        return self._names[start : start + size].tobytes()
-
     def load_archives(self, rows: Array, most: int = tails.MOST_ARCHIVES) -> None:
         """Bring so many of each of these readers' newest archives into the log."""
         written = self.records["counters"]["archives"]

@@ -92,6 +92,35 @@ class Texts:
         return msgpack.decode(framed.data)
 
 
+@inline
+def same_bytes(data: Array, start: int, other: Array, other_start: int, size: int) -> bool:
+    differing = 0
+    for i in range(size):
+        differing |= data[np.uint64(start + i)] ^ other[np.uint64(other_start + i)]
+    return differing == 0
+
+
+@inline
+def is_utf8(data: Array, at: int, end: int) -> bool:
+    every = 0
+    for i in range(np.uint64(at), np.uint64(end)):
+        every |= data[i]
+    while every >= 0x80 and at < end:
+        lead = int(data[at])
+        more = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if 0x80 <= lead < 0xC2 or lead > 0xF4 or at + more >= end:
+            return False
+        # The second byte's range rules out overlong forms, surrogates and points past U+10FFFF.
+        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for i in range(at + 1, at + 1 + more):
+            if not low <= data[i] <= high:
+                return False
+            low, high = 0x80, 0xBF
+        at += 1 + more
+    return True
+
+
 @kernel
 def _gather(data: Array, starts: Array, sizes: Array, packed: Array) -> None:
     to = 0

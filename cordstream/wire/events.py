@@ -71,7 +71,7 @@ class EventDecoder:
         """
         stamps = np.array(sent, np.int64)
         stamps[(stamps < 0) | (stamps > now_ms + MAX_AHEAD_MS)] = now_ms
-        sizes = np.array([len(value or b"") for value in values], np.int64)
+        sizes = np.maximum(Texts.of(values).sizes, 0)
         fits = (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)
         for at in np.flatnonzero(~fits & (sizes > 0) & (sizes <= MAX_BATCH_BYTES)).tolist():
             fits[at] = b'"batch"' in (values[at] or b"")

@@ -1,7 +1,7 @@
 """JSON or msgpack objects to columns, with nothing built for the fields that are not wanted."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter, countOf
 from typing import Any
 
@@ -13,9 +13,9 @@ from cordstream.schema.batch import Rejection
 from cordstream.schema.errors import InputError
 from cordstream.schema.limits import MAX_NESTING
 from cordstream.wire.envelopes import ENVELOPE_KEYS, UNDECODABLE, is_packed, opened
+from cordstream.wire.json_scanner import JsonScanner, Path
 from cordstream.wire.surrogates import decode_json
 
-Path = tuple[str, ...]
 _PROBED = 50  # objects, from which it is guessed which fields none has
 
 
@@ -67,21 +67,43 @@ class ObjectFields:
         self._structs: dict[Path, Any] = {}
         root = self._struct(())
         self._json, self._msgpack = msgspec.json.Decoder(root), msgspec.msgpack.Decoder(root)
+        self._scanner = JsonScanner(
+            [*self._descendants(())],
+            {path for path, names in self._names.items() if names[0] in structured},
+            ENVELOPE_KEYS if self._opens else (),
+        )
 
     def decode(self, records: Sequence[bytes]) -> Chunk:
         """Places are indexes into `records`. The events of a batch share its place.
 
         A field that no object has may be left out.
         """
+        scanned, plain = self._scanner.scan(records)
+        usual = Chunk(self._by_name(scanned), np.flatnonzero(plain))
+        if not len(others := np.flatnonzero(~plain)):
+            return usual
+        return usual.interleaved(self._decode([records[at] for at in others.tolist()]).at(others))
+
+    def _by_name(self, columns: Mapping[Path, Column]) -> dict[str, Column]:
+        found: defaultdict[str, list[Column]] = defaultdict(list)
+        for path, column in columns.items():
+            for name in self._names.get(path, ()):
+                found[name].append(column)
+        return {name: first_filled(columns) for name, columns in found.items()}
+
+    def _descendants(self, parent: Path) -> Iterator[Path]:
+        for path in self._children.get(parent, {}).values():
+            yield path
+            yield from self._descendants(path)
+
+    def _decode(self, records: Sequence[bytes]) -> Chunk:
         objects, chunk = self._objects(records, np.arange(len(records)))
         if self._opens and any(any(map(attrgetter(key), objects)) for key in ENVELOPE_KEYS):
             inner = list(map(opened, records))
             places = np.repeat(np.arange(len(records)), list(map(len, inner)))
             objects, chunk = self._objects([one for some in inner for one in some], places)
             chunk.ignored = inner.count([])
-        found: defaultdict[str, list[Column]] = defaultdict(list)
-        self._collect(objects, (), found)
-        chunk.columns = {name: first_filled(columns) for name, columns in found.items()}
+        chunk.columns = self._by_name(dict(self._columns(objects, ())))
         return chunk
 
     def _objects(self, records: Sequence[bytes], places: Any) -> tuple[list[Any], Chunk]:
@@ -120,18 +142,16 @@ class ObjectFields:
             raise InputError("a key holds a quote, a backslash or a control character") from None
         return self._structs[parent]
 
-    def _collect(self, objects: list[Any], parent: Path, found: dict[str, list[Column]]) -> None:
+    def _columns(self, objects: list[Any], parent: Path) -> Iterator[tuple[Path, Column]]:
         for attribute, path in self._present(objects, self._children[parent]).items():
             values, struct = list(map(attrgetter(attribute), objects)), self._structs.get(path)
             if path in self._names:
                 own = [one if type(one) is str else None for one in values] if struct else values
-                column = from_values(own, structured=self._names[path][0] in self._structured)
-                for name in self._names[path]:
-                    found[name].append(column)
+                yield path, from_values(own, structured=self._names[path][0] in self._structured)
             if struct:
                 if set(map(type, values)) != {struct}:
                     values = self._as_structs(values, struct)
-                self._collect(values, path, found)
+                yield from self._columns(values, path)
 
     @staticmethod
     def _present(objects: list[Any], children: dict[str, Path]) -> dict[str, Path]:

@@ -14,7 +14,7 @@ from cordstream.profiles.consent import GIVEN, NO_SIGNAL, REFUSED, text_signal
 from cordstream.profiles.placeholders import is_placeholder
 from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS
 from cordstream.schema.limits import MAX_AHEAD_MS, MAX_ID_BYTES, MAX_MESSAGE_BYTES, MAX_SCALED_FROM
-from cordstream.schema.texts import Texts
+from cordstream.schema.texts import Texts, is_utf8, same_bytes
 from cordstream.schema.topics import UNKNOWN, Schema
 
 
@@ -109,16 +109,8 @@ def _hash(data: Array, start: int, size: int) -> int:
 
 
 @inline
-def _same(data: Array, start: int, other: Array, other_start: int, size: int) -> bool:
-    differing = 0
-    for i in range(size):
-        differing |= data[np.uint64(start + i)] ^ other[np.uint64(other_start + i)]
-    return differing == 0
-
-
-@inline
 def _is_word(words: Vocabulary, word: int, data: Array, start: int, size: int) -> bool:
-    return words.sizes[word] == size > 0 and _same(
+    return words.sizes[word] == size > 0 and same_bytes(
         data, start, words.data, words.starts[word], size
     )
 
@@ -315,30 +307,9 @@ def _message(words: Vocabulary, data: Array, at: int, end: int, ranks: Array, fo
 
 
 @inline
-def _is_utf8(data: Array, at: int, end: int) -> bool:
-    every = 0
-    for i in range(np.uint64(at), np.uint64(end)):
-        every |= data[i]
-    while every >= 0x80 and at < end:
-        lead = int(data[at])
-        more = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
-        if 0x80 <= lead < 0xC2 or lead > 0xF4 or at + more >= end:
-            return False
-        # The second byte's range rules out overlong forms, surrogates and points past U+10FFFF.
-        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-        for i in range(at + 1, at + 1 + more):
-            if not low <= data[i] <= high:
-                return False
-            low, high = 0x80, 0xBF
-        at += 1 + more
-    return True
-
-
-@inline
 def _identify(data: Array, key_start: int, key_size: int, plain_key: bool, found: Any) -> int:
     start, size = found["id_start"], found["id_size"]
-    agree = size == key_size and _same(data, start, data, key_start, size)
+    agree = size == key_size and same_bytes(data, start, data, key_start, size)
     if key_size and not (plain_key or agree) and data[key_start] in (0x22, 0x7B, 0, 1):
         return Fault.WRAPPED_KEY.value
     if size < 0 and not key_size:
@@ -349,7 +320,7 @@ def _identify(data: Array, key_start: int, key_size: int, plain_key: bool, found
         return Fault.KEY_DIFFERS.value
     if found["kind"] == PROFILE and is_placeholder(data, start, size):
         return Fault.PLACEHOLDER.value
-    valid = 0 < size <= MAX_ID_BYTES and _is_utf8(data, start, start + size)
+    valid = 0 < size <= MAX_ID_BYTES and is_utf8(data, start, start + size)
     return Fault.NONE.value if valid else Fault.BAD_USER.value
 
 

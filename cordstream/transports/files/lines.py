@@ -17,7 +17,8 @@ from cordstream.schema.limits import MAX_NESTING
 from cordstream.transports.files.streams import Input
 from cordstream.transports.files.table import Table, check_width
 from cordstream.wire import log_lines
-from cordstream.wire.objects import ObjectFields, Path
+from cordstream.wire.json_scanner import Path
+from cordstream.wire.objects import ObjectFields
 
 
 class LineTable(Table):
