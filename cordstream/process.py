@@ -12,4 +12,4 @@ def tune(collect_every: int) -> None:
     gc.set_threshold(collect_every, 5, 5)
     # glibc hands freed memory back, to be faulted in again by the next batch, unless it has seen
     # a larger block freed (mallopt(3), M_MMAP_THRESHOLD). This one is never touched.
-    bytes(24 * 2**20)
+    bytes(31 * 2**20)
