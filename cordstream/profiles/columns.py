@@ -150,6 +150,13 @@ def texts(strings: Column) -> Texts:
     return Texts(buffer, bounds[:-1], np.diff(bounds))
 
 
+def from_texts(cells: Texts) -> Column:
+    """The reverse of `texts`. Each must be UTF-8."""
+    offsets = np.append(0, np.cumsum(cells.sizes)).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(cells.packed())]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers)
+
+
 def from_values(values: Sequence[Any], structured: bool = False) -> Column:
     """A column of Python values. Unless all are text or all are integers, they become text."""
     if values and values[0] is None and values.count(None) == len(values):

@@ -7,12 +7,13 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow.compute as pc
 
-from cordstream.compiled import Array
-from cordstream.profiles.columns import Column, distinct, flags, trimmed
+from cordstream.compiled import Array, inline, kernel
+from cordstream.profiles.columns import Column, distinct, flags, from_texts, texts, trimmed
+from cordstream.schema.texts import Texts
 
 HOME = "home"
 
-_ORIGIN = r"^(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/]*"
+_SLASH = ord("/")
 _HOST_START = r"^(?:\w+:)?//"
 _ASSET = (
     r"(?i)\.(?:gif|jpe?g|png|webp|avif|svg|ico|bmp|xbm|tiff?|css|m?js|map|json|xml|txt|woff2?|ttf"
@@ -36,18 +37,20 @@ def addresses(urls: Column) -> Column:
     urls = trimmed(urls)
     if not pc.all(pc.or_(pc.starts_with(urls, "/"), pc.starts_with(urls, "https://"))).as_py():
         urls = pc.replace_substring_regex(urls, _BARE_HOST, r"//\1")
-    if pc.any(pc.match_substring(urls, "#")).as_py():
+    if (texts(urls).data == ord("#")).any():
         routed = pc.replace_substring_regex(urls, _HASH_ROUTE, r"\1#/", max_replacements=1)
         changed = pc.match_substring_regex(urls, _HASH_ROUTE)
         urls = pc.if_else(changed, pc.replace_substring_regex(routed, "/?#/", "/"), urls)
-    for mark in "?#":
-        urls = pc.list_element(pc.split_pattern(urls, mark, max_splits=1), 0)
-    return trimmed(urls)
+    whole = texts(urls)
+    return trimmed(from_texts(whole.part(0, _landmarks(whole)[0])))
 
 
 def paths(urls: Column) -> Column:
     """The paths of `addresses`. Only a missing URL gives an empty one."""
-    return pc.replace_substring_regex(urls, _ORIGIN + "/?", "/", max_replacements=1)
+    whole = texts(urls)
+    starts = _landmarks(whole)[1]
+    found = from_texts(whole.part(starts, whole.sizes - starts))
+    return pc.if_else((starts > 0) & (starts == whole.sizes), "/", found)
 
 
 def article_keys(cells: Column) -> list[str]:
@@ -66,7 +69,8 @@ def sections(urls: Column) -> tuple[list[str], Array]:
     >>> sections(pa.array(["https://a.example/caf%C3%A9/1", "/", "/about.html", ""]))[0]
     ['café', 'home', 'about', '']
     """
-    found = pc.extract_regex(urls, f"(?:{_ORIGIN}|^)(?P<first>/*[^/]*)").field(0)
+    _, starts, ends = _landmarks(whole := texts(urls))
+    found = from_texts(whole.part(starts, ends - starts))
     segments, which = distinct(pc.if_else(pc.equal(urls, ""), "", pc.utf8_lpad(found, 1, "/")))
     return [_section(segment) for segment in segments.to_pylist()], which
 
@@ -74,6 +78,41 @@ def sections(urls: Column) -> tuple[list[str], Array]:
 def _section(segment: str) -> str:
     name = _PAGE_SUFFIX.sub("", unquote(segment.lstrip("/")).strip())
     return HOME if segment and name.lower() in ("", "index") else name
+
+
+def _landmarks(urls: Texts) -> Array:
+    """[3, url]: where its query or fragment begins, its path, and its second segment."""
+    found = np.empty((3, len(urls)), np.int64)
+    _find_landmarks(urls.data, urls.starts, urls.sizes, found)
+    return found
+
+
+@inline
+def _in_scheme(byte: int, is_first: bool) -> bool:
+    may_follow = ord("0") <= byte <= ord("9") or byte in (ord("+"), ord("-"), ord("."))
+    return ord("a") <= byte | 32 <= ord("z") or (may_follow and not is_first)
+
+
+@kernel
+def _find_landmarks(data: Array, starts: Array, sizes: Array, found: Array) -> None:
+    for i in range(len(sizes)):
+        url, size, at = data[starts[i] :], sizes[i], 0
+        while at < size and url[at] != ord("?") and url[at] != ord("#"):
+            at += 1
+        found[0, i], at = at, 0
+        while at < size and _in_scheme(url[at], at == 0):
+            at += 1
+        at = at + 1 if 0 < at < size and url[at] == ord(":") else 0
+        has_host = at + 1 < size and url[at] == _SLASH == url[at + 1]
+        at = at + 2 if has_host else 0
+        while has_host and at < size and url[at] != _SLASH:
+            at += 1
+        found[1, i] = at
+        while at < size and url[at] == _SLASH:
+            at += 1
+        while at < size and url[at] != _SLASH:
+            at += 1
+        found[2, i] = at
 
 
 class Rules:

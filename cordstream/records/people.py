@@ -23,8 +23,9 @@ import numpy as np
 from cordstream.compiled import Array
 from cordstream.profiles.marks import mixed
 from cordstream.profiles.users import fingerprints
-from cordstream.records.record import ALIAS, IS_LOGIN, REFUSED_ALONE
-from cordstream.records.tails import Links, hashed, is_hashed
+from cordstream.records.record import ALIAS, IS_LOGIN, REFUSED_ALONE, is_kind
+from cordstream.records.tails import Links, hashed, is_hashed, links_of
+from cordstream.records.users import Users
 from cordstream.records.working_set import WorkingSet
 from cordstream.schema.batch import SUPPRESS
 from cordstream.schema.events import Act, Events
@@ -56,8 +57,15 @@ class People:
         ] = {}  # of suppressed ids: hashes of the others, to allow them too
         self._outbox: list[tuple[bytes, Act, int, int, int]] = []  # each with its sender's row
 
-    def load(self, row: int, kind: int, links: Links) -> None:
-        {ALIAS: self.sightings, SUPPRESS: self.kin}.get(kind, self.devices)[row] = links
+    def load(self, first: int, stored: Users) -> None:
+        """Take in the links of the readers from row `first` on."""
+        if stored.records["tail_size"].any():
+            aliases, suppressed = (is_kind(stored.records, kind) for kind in (ALIAS, SUPPRESS))
+            tables = self.sightings, self.kin, self.devices
+            for table, own in zip(
+                tables, (aliases, suppressed, ~aliases & ~suppressed), strict=True
+            ):
+                table |= {first + row: links for row, links in links_of(stored, own)}
 
     def linked(self, rows: Array) -> Array:
         """Which of these rows have links."""
@@ -92,7 +100,7 @@ class People:
         devices, which = np.unique(rows, return_inverse=True)
         every = [self.sightings[row] for row in devices.tolist()]
         logins = [sightings[0][1] for sightings in every]
-        shared = np.array([len({login for _, login in one}) > 1 for one in every], bool)
+        shared = np.array([len(one) > 2 or one[0][1] != one[-1][1] for one in every], bool)
         for at in np.flatnonzero(shared[which]).tolist():
             which[at] = len(logins)
             logins.append(self.login_at(int(rows[at]), int(ts[at])))

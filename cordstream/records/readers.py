@@ -100,8 +100,7 @@ class Readers:
         rows, stored = self._set.rows(users)
         if stored is not None:
             first = self._set.size - len(stored)
-            for row, links in tails.links_of(stored):
-                self._people.load(first + row, int(stored.records["kind"][row]), links)
+            self._people.load(first, stored)
             due = is_kind(stored.records, PROFILE, LOGIN) & (
                 stored.records["received"] <= self._expired_s
             )

@@ -22,13 +22,14 @@ def changed_users(people: People, histories: Histories, named: Array, stream_ms:
     held = people.readers
     rows = np.flatnonzero(held.changed)
     records = _records(people, histories, rows, stream_ms)
-    before = held.records[rows]  # a removal there has an id only if it is of this very step
+    before = held.records.take(rows)  # a removal there has an id only if it is of this very step
     known = ~is_removal(before) | (before["id_size"] > 0) | np.isin(rows, named)
     wanted = known | ~is_absent(records)
-    users = held.with_views(rows[wanted], records[wanted], _links(people, rows[wanted]))
+    users = held.with_views(rows[wanted], records.compress(wanted), _links(people, rows[wanted]))
     strangers = np.zeros(len(users), bool)  # new archives follow the readers
     strangers[: wanted.sum()] = (is_removal(records) & ~known)[wanted]
-    return Users.concatenate([held.dropped_archives(), users.without_ids(strangers)]).latest()
+    users, dropped = users.without_ids(strangers), held.dropped_archives()
+    return (Users.concatenate([dropped, users]) if dropped else users).latest()
 
 
 def profiles(people: People, histories: Histories, stream_ms: int, most: int) -> Iterator[Users]:

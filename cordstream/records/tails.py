@@ -44,14 +44,12 @@ def views_of(users: Users) -> tuple[Array, Array]:
     return decode_views(logs, counts), counts
 
 
-def links_of(users: Users) -> Iterator[tuple[int, Links]]:
-    """Each row that has any, with its links."""
+def links_of(users: Users, chosen: Array | bool = True) -> Iterator[tuple[int, Links]]:
+    """Each chosen row that has any, with its links."""
     records = users.records
-    if not records["tail_size"].any():
-        return iter(())
     skipped = records["counters"]["view_bytes"].astype(np.int64)
     texts = users.texts.part(records["id_size"] + skipped, records["tail_size"] - skipped)
-    rows = np.flatnonzero(texts.sizes)
+    rows = np.flatnonzero((texts.sizes > 0) & chosen)
     return zip(rows.tolist(), map(_decode_links, texts[rows].tolist()), strict=True)
 
 
@@ -90,10 +88,15 @@ def is_hashed(user: bytes) -> bool:
     return user.startswith(_HASHED)
 
 
+def _are_hashed(users: Texts) -> Array:
+    found = users.sizes == 1 + IDENTITY.itemsize
+    found[found] = users.data[users.starts[found]] == _HASHED[0]
+    return np.asarray(found)
+
+
 def addressed(layout: Layout, users: Texts) -> tuple[Array, Array]:
     """The identities of ids and of stand-ins for them; and which are stand-ins."""
-    keys, stand_ins = layout.identities(users), users.sizes == 1 + IDENTITY.itemsize
-    stand_ins[stand_ins] = users.data[users.starts[stand_ins]] == _HASHED[0]
+    keys, stand_ins = layout.identities(users), _are_hashed(users)
     if stand_ins.any():
         found = users[stand_ins]
         keys[stand_ins] = found.part(1, found.sizes - 1).packed().view(IDENTITY)
@@ -108,12 +111,10 @@ def published_ids(layout: Layout, users: Users) -> Users:
     named = users.where((users.ids.sizes > 0) & ~is_kind(users.records, ALIAS))
     if not layout.counters:
         return named
-    logins = named.where(is_kind(named.records, PROFILE, LOGIN))
-    pairs = [
-        (row, one) for row, links in links_of(logins) for _, one in links if not is_hashed(one)
-    ]
-    if not pairs:
+    if not (logins := dict(links_of(named, is_kind(named.records, PROFILE, LOGIN)))):
         return named
-    records, ids = logins.records[[row for row, _ in pairs]], Texts.of(one for _, one in pairs)
+    ids = Texts.of([device for links in logins.values() for _, device in links])
+    rows, real = np.repeat([*logins], [*map(len, logins.values())]), ~_are_hashed(ids)
+    records, ids = named.records.take(rows[real]), ids[real]
     records["check"], records["id_size"] = layout.identities(ids)["check"], ids.sizes
     return Users.concatenate([named, Users(records, ids)])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class EventDecoder:
         """
         stamps = np.array(sent, np.int64)
         stamps[(stamps < 0) | (stamps > now_ms + MAX_AHEAD_MS)] = now_ms
-        sizes = np.maximum(Texts.of(values).sizes, 0)
+        sizes = np.fromiter(map(length_hint, values), np.int64, len(values))  # 0 for None
         fits = (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)
         for at in np.flatnonzero(~fits & (sizes > 0) & (sizes <= MAX_BATCH_BYTES)).tolist():
             fits[at] = b'"batch"' in (values[at] or b"")
