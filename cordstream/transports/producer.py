@@ -24,8 +24,9 @@ from cordstream.transports.kafka.interface import Outgoing
 from cordstream.transports.kafka.names import TopicNames
 from cordstream.transports.kafka.topics import ensure_input, ensure_topics
 from cordstream.wire.batches import encode_events
+from cordstream.wire.checker import ProfileChecker
 from cordstream.wire.keys import key_of
-from cordstream.wire.profiles import ProfileDecoder, encode_profiles
+from cordstream.wire.profiles import encode_profiles
 
 _SEND_EVERY = 10_000
 
@@ -79,7 +80,9 @@ class ProfileProducer:
         if config.kafka is None or not (schema or config.schema):
             raise InputError("sending profiles needs a config with [kafka] and [schema]")
         self._settings, self._pack = config.kafka, msgpack.Packer().pack
-        self._decoder = ProfileDecoder(schema or config.schema.build())  # type: ignore[union-attr]
+        self._schema = schema or config.schema.build()  # type: ignore[union-attr]
+        self._names, self._check = self._schema.names, ProfileChecker(self._schema).check
+        self._topic, self._in_json = config.kafka.profiles, config.kafka.plain_format == "json"
         clients = KafkaClients(config.kafka)
         with closing(clients.admin()) as admin:
             topic = ensure_input(admin, config.kafka.profiles, config.kafka.partitions)
@@ -97,41 +100,43 @@ class ProfileProducer:
         gpc: bool | None = None,
     ) -> None:
         """Raises `ValueError` at once for a profile that the daemon would reject."""
-        names = self._decoder.schema.names
-        if isinstance(levels, list | tuple) and len(levels) == len(names):
+        names, now_ms = self._names, wall_ms()
+        if isinstance(levels, (list, tuple)) and len(levels) == len(names):
             levels = dict(zip(names, levels, strict=True))  # safe if the daemon's order differs
         message: dict[str, Any] = {
             "user": user,
             "levels": levels,
-            "ts": wall_ms() if ts is None else ts,
+            "ts": now_ms if ts is None else ts,
         }
         if consent is not None or gpc is not None:
             message |= {"consent": consent, "gpc": gpc}
-        self._send_one(user, message)
+        self._send_one(user, message, now_ms)
 
     def erase(self, user: str) -> None:
-        self._send_one(user, None)
+        self._send_one(user, None, wall_ms())
 
     def suppress(self, user: str, suppress: bool = True) -> None:
-        self._send_one(user, {"user": user, "suppress": suppress, "ts": wall_ms()})
+        now_ms = wall_ms()
+        self._send_one(user, {"user": user, "suppress": suppress, "ts": now_ms}, now_ms)
 
-    def _send_one(self, user: str, message: dict[str, Any] | None) -> None:
+    def _send_one(self, user: str, message: dict[str, Any] | None, now_ms: int) -> None:
         key, value = user.encode(), self._pack(message) if message else None
-        self._decoder.check(value, key, wall_ms())
-        if message and self._settings.plain_format == "json":
+        self._check(value, key, now_ms)
+        if message and self._in_json:
             value = msgspec.json.encode(message)
-        self._send(Outgoing(self._settings.profiles, [key if message else key_of(key)], [value]))
+        self._producer.send_one(self._topic, key if message else key_of(key), value)
+        self._count(1)
 
     def send_batch(self, batch: ProfileBatch) -> None:
         for start in range(0, len(batch), _SEND_EVERY):
             part = batch[start : start + _SEND_EVERY]
-            self._send(
-                profile_messages(self._settings, self._decoder.schema, part, self._consented)
+            self._producer.send(
+                profile_messages(self._settings, self._schema, part, self._consented)
             )
+            self._count(len(part))
 
-    def _send(self, outgoing: Outgoing) -> None:
-        self._producer.send(outgoing)
-        self.sent, self._unsent = self.sent + len(outgoing.keys), self._unsent + len(outgoing.keys)
+    def _count(self, messages: int) -> None:
+        self.sent, self._unsent = self.sent + messages, self._unsent + messages
         if self._unsent >= _SEND_EVERY:
             self.flush()
 

@@ -19,7 +19,7 @@ from cordstream.schema.status import Skip
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import UNKNOWN, Schema
 from cordstream.wire.envelopes import NEW_ROWS, opened
-from cordstream.wire.keys import key_of, user_of
+from cordstream.wire.keys import user_of
 from cordstream.wire.parser import PARSED, Fault, make_vocabulary, parse
 from cordstream.wire.surrogates import decode_json
 
@@ -69,7 +69,7 @@ class ProfileDecoder:
     ) -> None:
         """A former name stands for a topic of the schema. If for None, its level is ignored."""
         self.schema, self.needs_consent = schema, needs_consent
-        self._words = make_vocabulary(schema, former_names)
+        self.words = make_vocabulary(schema, former_names)
 
     def decode(
         self,
@@ -111,17 +111,6 @@ class ProfileDecoder:
             skipped[Skip.NO_CONSENT] += int(np.count_nonzero(ignored))
         return batch if (kept := sound & ~ignored).all() else batch[kept], rejections
 
-    def check(self, value: bytes | None, key: bytes, now_ms: int) -> None:
-        """Raise for one msgpack message that `decode` would reject, in a fifth of its time."""
-        data, size = (value or b"") + key, len(value) if value else -1
-        texts = np.array([0, max(size, 0), size, len(key), now_ms])
-        levels, parsed = np.empty((1, len(self.schema)), np.uint8), np.empty(1, PARSED)
-        buffer = np.frombuffer(data, np.uint8)
-        if parse(
-            self._words, buffer, texts[:2], texts[2:4], texts[4:], now_ms, levels, parsed, True
-        ):
-            raise InputError(self.decode([value], now_ms, [key_of(key)])[1][0].reason)
-
     def decode_json_lines(self, lines: Sequence[bytes], now_ms: int) -> Decoded:
         return self.decode([b" " + line for line in lines], now_ms)  # the space rules out msgpack
 
@@ -137,7 +126,7 @@ class ProfileDecoder:
         levels = np.zeros((len(values), len(self.schema)), np.uint8)
         parsed = np.zeros(len(values), PARSED)
         parse(
-            self._words,
+            self.words,
             texts.data,
             texts.starts,
             texts.sizes,

@@ -93,6 +93,9 @@ class Producer(Protocol):
 
     def send(self, outgoing: Outgoing) -> None: ...
 
+    def send_one(self, topic: str, key: bytes, value: bytes | None) -> None:
+        """As `send`, with less to do for a single record."""
+
     def finish(self) -> None:
         """Wait until all that was sent is stored, and commit the transaction if there is one."""
 

@@ -220,6 +220,13 @@ class Producer:
             where = repeat(-1 if partition is None else partition)
             deque(map(produce, repeat(topic), values, keys, where), maxlen=0)
 
+    def send_one(self, topic: str, key: bytes, value: bytes | None) -> None:
+        try:  # entering `_translated` would take longer than the sending
+            self._client.produce(topic, value, key)
+        except Exception:
+            with _translated(self._settings):
+                raise
+
     def finish(self) -> None:
         with _translated(self._settings):
             if self._transactional:

@@ -185,6 +185,9 @@ class Producer:
                 for key, value in zip(keys, values, strict=True)
             ]
 
+    def send_one(self, topic: str, key: bytes, value: bytes | None) -> None:
+        self.send(Outgoing(topic, [key], [value]))
+
     def finish(self) -> None:
         futures, self._futures = self._futures, []
         with translated(self._settings):
