@@ -51,18 +51,29 @@ def sparse(users, topics, seed=1):
 
 
 def page_views(numbers):
-    """A device's id and a Segment page view, for each reader's number. One in five is logged in."""
+    """A device's id and a Segment page view, for each reader's number. One in five is logged in.
+
+    Each carries the reader's consent.
+    """
     start_ms = time.time_ns() // 10**6 - len(numbers)
     for n, (number, device) in enumerate(zip(numbers.tolist(), ids_of(numbers), strict=True)):
         event = {
             "type": "page",
-            "messageId": f"message-{n}",
+            "messageId": f"{start_ms}-{n}",
             "anonymousId": device.decode(),
             "userId": None if number % 5 else f"login-{number}",
             "timestamp": start_ms + n,
+            "context": {"consent": {"categoryPreferences": {"Advertising": True}}},
             "properties": {"url": f"https://a.example/x{(number + n % 3) % 17}/{n % 5000}"},
         }
         yield device, msgspec.json.encode(event)
+
+
+def send_views(topics, topic, numbers):
+    producer = topics.producer(**{"compression.type": "lz4", "queue.buffering.max.messages": 0})
+    for device, view in page_views(numbers):
+        producer.produce(topic, view, device)
+    producer.flush()
 
 
 class Feed:
@@ -108,15 +119,17 @@ def steady_load(topics, per_second, users, erasures=False):
 
 def _send_steadily(topics, per_second, users, erasures, flowing, stopping):
     """The messages are made beforehand, since the sender shares the daemon's cores."""
-    keys = ids_of(np.random.default_rng(0).permutation(users))
-    values = [msgpack.packb({"levels": row}) for row in msnbc()[:200_003].tolist()]
+    if topic := topics.section.get("events"):
+        numbers = np.random.default_rng(1).integers(0, users, 35 * per_second)
+        keys, values = zip(*page_views(numbers), strict=True)
+    else:
+        keys = ids_of(np.random.default_rng(0).permutation(users))
+        values = [msgpack.packb({"levels": row}) for row in msnbc()[:200_003].tolist()]
     if erasures:
         values[::10_000] = [None] * len(values[::10_000])
     producer = Feed(topics, msnbc()[:1], **{"linger.ms": 100}).producer
-    sent, due = (
-        map(producer.produce, repeat(topics.profiles), cycle(values), cycle(keys)),
-        time.monotonic(),
-    )
+    sent = map(producer.produce, repeat(topic or topics.profiles), cycle(values), cycle(keys))
+    due = time.monotonic()
     flowing.set()
     while not stopping.wait(max(0, (due := due + 0.01) - time.monotonic())):
         deque(islice(sent, per_second // 100), maxlen=0)

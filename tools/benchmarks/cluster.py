@@ -1,75 +1,21 @@
-"""Delays at half load, the cost of more workers, and restoring from Kafka."""
+"""The cost of more workers, and restoring from Kafka."""
 
 import shutil
 import signal
 import time
 from contextlib import ExitStack
-from itertools import count
 
-import confluent_kafka
-import msgpack
 import numpy as np
-from kafka.partitioner import murmur2
 
 from tests.support.daemons import Daemon, until
 from tests.support.data import msnbc
 from tests.support.kafka import Topics
-from tools.benchmarks._harness import rate, table
+from tools.benchmarks._harness import table
 from tools.benchmarks._processes import cpu_seconds
-from tools.benchmarks._workloads import Feed, half_updates, seeded_daemon, steady_load
+from tools.benchmarks._workloads import Feed, half_updates, seeded_daemon
 from tools.trials import workshop
 
-USERS, PROBES = 1_000_000, 1000
-LOADS = (14_000, 140_000)  # the second is about half of what `pipeline` measures
-
-
-def home_of(user):
-    return (murmur2(user.encode()) & 0x7FFFFFFF) % 4
-
-
-def delays(topics, per_second, seen, erasures=False):
-    """Send probes on a schedule, come or not. `seen(waiting)` says which have come."""
-    load = steady_load(topics, per_second, USERS, erasures)
-    producer, waiting, found = topics.producer(**{"linger.ms": 0}), {}, []
-    users = (u for u in map(f"probe-{time.time_ns()}-{{}}".format, count()) if home_of(u) == 0)
-    due, sent = time.monotonic() + 6, 0
-    while len(found) < PROBES:
-        if time.monotonic() >= due and sent < PROBES:
-            user, due, sent = next(users), due + 0.023, sent + 1
-            waiting[user] = time.monotonic()
-            producer.produce(topics.profiles, msgpack.packb({"levels": {"x0": 1}}), user)
-        found += [time.monotonic() - waiting.pop(user) for user in seen(waiting)]
-    load.close()
-    return rate(per_second, 1), *(
-        f"{1000 * value:.0f} ms" for value in np.percentile(found, [50, 99])
-    )
-
-
-def on_topic(topics):
-    """Probes all go to one partition, so that watching for them takes little of the machine."""
-    options = {
-        "bootstrap.servers": topics.section["bootstrap"],
-        "group.id": "probe",
-        "fetch.wait.max.ms": 10,
-    }
-    consumer = confluent_kafka.Consumer(options | {"fetch.queue.backoff.ms": 1})
-    consumer.assign(
-        [confluent_kafka.TopicPartition(topics.memberships, 0, confluent_kafka.OFFSET_END)]
-    )
-
-    def seen(waiting):
-        keys = set(map(confluent_kafka.Message.key, consumer.consume(20_000, 0.002)))
-        return [user for user in waiting if user.encode() in keys]
-
-    return seen
-
-
-def on_replica(replica):
-    def seen(waiting):
-        time.sleep(0.005)
-        return [found["user"] for found in replica.client.lookup_many(waiting) if found]
-
-    return seen
+USERS = 1_000_000
 
 
 def cpu_per_profile(folder, address, size, **producer):
@@ -126,13 +72,3 @@ def run():
             began = time.monotonic()
             assert worker.start().settled()["users"] == USERS
             print(f"Restoring {USERS:,} users on an empty disk: {time.monotonic() - began:.1f} s\n")
-            rows = [
-                ("The memberships topic", *delays(topics, load, on_topic(topics))) for load in LOADS
-            ]
-            rows += [("The same, with erasures", *delays(topics, LOADS[1], on_topic(topics), True))]
-            sections = {name: keys for name, keys in worker.sections.items() if name != "http"}
-            with Daemon(folder / "replica", "serve", **sections).start() as replica:
-                rows += [
-                    ("A replica", *delays(topics, load, on_replica(replica))) for load in LOADS
-                ]
-            table(["From producing to", "Load", "Median", "p99"], rows)

@@ -34,10 +34,10 @@ PEER_NAMES = {
 }
 
 
-def consumption(address, group, total, pid, most_s=60, finish=None):
+def consumption(address, group, total, *pids, most_s=60, finish=None):
     """Records a second, and peak memory. A slow consumer is judged on its first `most_s`."""
     first = last = None
-    peak, deadline = 0, time.monotonic() + 120
+    peak, deadline = 0, time.monotonic() + 60 + most_s
     with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
         while not (last and (last[1] >= total or last[0] - first[0] > most_s)):
             assert time.monotonic() < deadline, "the consumer stalled"
@@ -53,7 +53,7 @@ def consumption(address, group, total, pid, most_s=60, finish=None):
             )
             if done > (last[1] if last else 0):
                 last = time.monotonic(), done
-                first, peak = first or last, max(peak, anonymous_bytes(pid))
+                first, peak = first or last, max(peak, sum(map(anonymous_bytes, pids)))
     if finish:
         finish()
     return (last[1] - first[1]) / ((time.monotonic() if finish else last[0]) - first[0]), peak

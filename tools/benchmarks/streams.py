@@ -1,63 +1,82 @@
-"""Segment page views from Kafka to Kafka, beside an exactly-once Kafka Streams job."""
+"""Page views and profiles from Kafka to Kafka, beside an exactly-once Kafka Streams job."""
 
 import subprocess
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing
 
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
+from tests.support.daemons import Daemon
 from tests.support.data import msnbc
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
-from tools.benchmarks._workloads import PEERS, page_views, seeded_daemon
+from tools.benchmarks._workloads import PEERS, Feed, half_updates, seeded_daemon, send_views
 from tools.benchmarks.pipeline import consumption
 from tools.broker.broker import NEWEST, fetch_jars
 from tools.trials import workshop
 
-VIEWS, READERS, AT_ONCE = 3_000_000, 1_000_000, 5000
+MESSAGES, READERS, AT_ONCE = 3_000_000, 1_000_000, 5000
+AT_REST_S = 10  # a daemon gives its free pages back meanwhile
+SEGMENT = {"preset": "segment"}
 
 
 def at_random():
-    return np.random.default_rng(0).integers(0, READERS, VIEWS)
+    return np.random.default_rng(0).integers(0, READERS, MESSAGES)
 
 
 def in_visits():
     """Each reader has three views, while a few thousand others are reading too."""
-    numbers = np.arange(READERS).repeat(VIEWS // READERS)
-    return numbers[np.argsort(numbers + np.random.default_rng(0).uniform(0, AT_ONCE, VIEWS))]
+    numbers = np.arange(READERS).repeat(MESSAGES // READERS)
+    return numbers[np.argsort(numbers + np.random.default_rng(0).uniform(0, AT_ONCE, MESSAGES))]
 
 
-def filled_topic(address, numbers):
+def views_topic(address, numbers):
     (source := Topics(address)).create(events := f"{source.profiles}-events")
-    producer = source.producer(**{"compression.type": "lz4", "queue.buffering.max.messages": 0})
-    for device, view in page_views(numbers):
-        producer.produce(events, view, device)
-    producer.flush()
+    send_views(source, events, numbers)
     return events
 
 
-def ours(folder, address, events):
-    topics = Topics(address, events=events)
-    group = topics.section["group"]
-    with seeded_daemon(folder / group, topics, msnbc(), events={"preset": "segment"}) as daemon:
-        pid = daemon.start(wait=None).process.pid
-        found = consumption(address, group, VIEWS, pid, most_s=100, finish=daemon.settled)
-        users = daemon.settled()["users"]
-        daemon.stop()
-    return *found, (daemon.state / "state.db").stat().st_size / users
+def profiles_topic(address):
+    (source := Topics(address)).create_input()
+    Feed(source, msnbc()).send(half_updates(0, MESSAGES))
+    return source.profiles
 
 
-def peer(folder, address, events, threads):
+def ours(folder, address, source, size):
+    """So many workers start together, and the clock runs until all have folded their journals."""
+    is_profiles = source.endswith("profiles")
+    topics = Topics(address, **{"profiles" if is_profiles else "events": source})
+    group, sections = topics.section["group"], {} if is_profiles else {"events": SEGMENT}
+    with ExitStack() as stack:
+        workers = [stack.enter_context(seeded_daemon(folder / group, topics, msnbc(), **sections))]
+        shared = {name: keys for name, keys in workers[0].sections.items() if name != "http"}
+        for n in range(1, size):
+            workers.append(stack.enter_context(Daemon(folder / f"{group}-{n}", **shared)))
+        pids = [worker.start(wait=None).process.pid for worker in workers]
+        found = consumption(
+            address, group, MESSAGES, *pids, most_s=200, finish=lambda: settle(workers)
+        )
+        users = sum(settle(workers))
+        time.sleep(AT_REST_S)
+        return *found, sum(worker.client.status()["state_bytes"] for worker in workers) / users
+
+
+def settle(workers):
+    return [worker.settled()["users"] for worker in workers]
+
+
+def peer(folder, address, source, threads):
     topics, jars = Topics(address), fetch_jars(NEWEST, PEERS / "streams" / "pom.xml")
     with closing(topics.admin()) as admin:
         admin.create(topics.memberships, 4, {"cleanup.policy": "compact"})
     java = ["java", "-Xmx1g", "-XX:+UseParallelGC", "-cp", f"{jars}/*"]
     group = topics.section["group"]
-    arguments = address, group, events, topics.memberships, folder
-    source = PEERS / "streams" / "PageViews.java"
-    with subprocess.Popen([*java, source, *arguments, str(threads)]) as process:
+    arguments = address, group, source, topics.memberships, folder
+    program = PEERS / "streams" / "Segments.java"
+    with subprocess.Popen([*java, program, *arguments, str(threads)]) as process:
         try:
-            return consumption(address, group, VIEWS, process.pid, most_s=100)
+            return consumption(address, group, MESSAGES, process.pid, most_s=200)
         finally:
             process.kill()
 
@@ -65,17 +84,31 @@ def peer(folder, address, events, threads):
 def rows(folder, address):
     model = MiniBatchKMeans(12, random_state=0).fit(msnbc()[:50_000].astype(np.float32))
     np.savetxt(folder / "centres.txt", model.cluster_centers_)
-    for arrival, numbers in (("At random", at_random), ("In visits", in_visits)):
-        events = filled_topic(address, numbers())
-        speed, peak, disk = ours(folder, address, events)
-        one, two = (peer(folder, address, events, threads) for threads in (1, 2))
-        best, their_peak = max(one, two)
-        speeds = (rate(each, 1) for each in (speed, one[0], two[0]))
-        memory = f"{peak / 2**20:.0f} / {their_peak / 2**20:.0f}"
-        yield arrival, *speeds, f"{speed / best:.2f}x", memory, f"{disk:.0f} B"
+    for job, fill in (
+        ("Page views at random", lambda: views_topic(address, at_random())),
+        ("Page views in visits", lambda: views_topic(address, in_visits())),
+        ("MSNBC profiles", lambda: profiles_topic(address)),
+    ):
+        source = fill()
+        mine = [ours(folder, address, source, size) for size in (1, 2)]
+        theirs = [peer(folder, address, source, threads) for threads in (1, 2)]
+        yield (
+            job,
+            *(rate(run[0], 1) for run in mine + theirs),
+            f"{max(mine)[0] / max(theirs)[0]:.2f}x",
+            " / ".join(f"{run[1] / 2**20:.0f}" for run in (*mine, max(theirs))),
+            f"{mine[0][2]:.0f} B",
+        )
 
 
 def run():
-    header = ["Arrival", "Ours", "Kafka Streams, 1 thread", "2 threads", "Ratio to its best"]
+    header = [
+        "Job",
+        "1 worker",
+        "2 workers",
+        "Kafka Streams, 1 thread",
+        "2 threads",
+        "Best to best",
+    ]
     with workshop() as (folder, broker):
-        table([*header, "MiB, ours / theirs", "Our disk a user"], rows(folder, broker.address))
+        table([*header, "MiB: 1, 2, theirs", "Disk a user"], rows(folder, broker.address))

@@ -17,18 +17,21 @@ import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
 import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.Stores;
+import org.msgpack.core.MessagePack;
 
 /**
- * Segment page views to memberships, exactly once: BOOTSTRAP GROUP INPUT OUTPUT FOLDER THREADS.
+ * Segment page views, or profiles, to memberships, exactly once: BOOTSTRAP GROUP INPUT OUTPUT FOLDER THREADS.
  *
  * <p>It counts by each record's key, so it needs no repartitioning, and it merges no ids.
+ * An input topic whose name ends in "profiles" holds profiles in msgpack.
  */
-public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
+public class Segments extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
     private static final int TOPICS = 17, RING = 16;
     // A reader's state: counts, the hashes of their latest event ids, and what was last published.
-    private static final int IDS = 2 * TOPICS, NEXT = IDS + 4 * RING, SENT = NEXT + 1, SIZE = SENT + 6;
+    private static final int IDS = 2 * TOPICS, NEXT = IDS + 4 * RING, SIZE = NEXT + 1 + 6;
     private static final JsonFactory JSON = new JsonFactory();
     private static double[][] centres;
+    private static boolean ofProfiles;
 
     private KeyValueStore<byte[], byte[]> readers;
     private String type, messageId, url;
@@ -37,6 +40,7 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
         centres = Files.readAllLines(Path.of(args[4], "centres.txt")).stream()
                 .map(line -> Arrays.stream(line.split(" ")).mapToDouble(Double::parseDouble).toArray())
                 .toArray(double[][]::new);
+        ofProfiles = args[2].endsWith("profiles");
         var config = new Properties();
         config.put("bootstrap.servers", args[0]);
         config.put("application.id", args[1]);
@@ -54,7 +58,7 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
         var store = Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore("readers"), bytes, bytes);
         var topology = new Topology()
                 .addSource("views", args[2])
-                .addProcessor("count", PageViews::new, "views")
+                .addProcessor("count", Segments::new, "views")
                 .addStateStore(store.withCachingEnabled(), "count")
                 .addSink("memberships", args[3], "count");
         new KafkaStreams(topology, config).start();
@@ -68,6 +72,38 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
 
     @Override
     public void process(Record<byte[], byte[]> record) {
+        if (ofProfiles) keep(record);
+        else count(record);
+    }
+
+    /** A user's state is the time of their profile, its levels, and what was last published. */
+    private void keep(Record<byte[], byte[]> record) {
+        long ts = record.timestamp();
+        var levels = new int[TOPICS];
+        try (var message = MessagePack.newDefaultUnpacker(record.value())) {
+            for (int fields = message.unpackMapHeader(); fields > 0; fields--) {
+                switch (message.unpackString()) {
+                    case "ts" -> ts = message.unpackLong();
+                    case "levels" -> {
+                        int count = message.unpackArrayHeader();
+                        for (int t = 0; t < count; t++) levels[t] = message.unpackInt();
+                    }
+                    default -> message.skipValue();
+                }
+            }
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+        byte[] stored = readers.get(record.key());
+        var user = ByteBuffer.wrap(stored == null ? new byte[8 + TOPICS + 6] : stored.clone());
+        if (ts < user.getLong(0)) return;
+        user.putLong(0, ts);
+        for (int t = 0; t < TOPICS; t++) user.put(8 + t, (byte) levels[t]);
+        publishIfChanged(record, levels, user);
+        readers.put(record.key(), user.array());
+    }
+
+    private void count(Record<byte[], byte[]> record) {
         parse(record.value());
         if (!"page".equals(type) || url == null || messageId == null) return;
         byte[] stored = readers.get(record.key());
@@ -78,7 +114,11 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
         int start = url.indexOf('/', "https://".length()) + "/x".length();
         int topic = Integer.parseInt(url, start, url.indexOf('/', start), 10);
         reader.putShort(2 * topic, (short) (reader.getShort(2 * topic) + 1));
-        publishIfChanged(record, reader);
+        var levels = new int[TOPICS];
+        for (int t = 0; t < TOPICS; t++) {
+            levels[t] = Math.min(32 - Integer.numberOfLeadingZeros(reader.getShort(2 * t)), 4);
+        }
+        publishIfChanged(record, levels, reader);
         readers.put(record.key(), reader.array());
     }
 
@@ -99,12 +139,8 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
         }
     }
 
-    private void publishIfChanged(Record<byte[], byte[]> record, ByteBuffer reader) {
-        var levels = new int[TOPICS];
-        for (int t = 0; t < TOPICS; t++) {
-            levels[t] = Math.min(32 - Integer.numberOfLeadingZeros(reader.getShort(2 * t)), 4);
-        }
-        int first = 0, second = 0;
+    private void publishIfChanged(Record<byte[], byte[]> record, int[] levels, ByteBuffer reader) {
+        int first = 0, second = 0, sent = reader.capacity() - 6;
         double nearest = Double.MAX_VALUE, runnerUp = Double.MAX_VALUE;
         for (int k = 0; k < centres.length; k++) {
             double distance = 0;
@@ -122,10 +158,10 @@ public class PageViews extends ContextualProcessor<byte[], byte[], byte[], byte[
             }
         }
         int percent = (int) Math.round(100 * runnerUp / (nearest + runnerUp));
-        boolean same = reader.getShort(SENT) == first && reader.getShort(SENT + 2) == second;
-        if (same && Math.abs(reader.getShort(SENT + 4) - percent) <= 2) return;
-        reader.putShort(SENT, (short) first).putShort(SENT + 2, (short) second);
-        reader.putShort(SENT + 4, (short) percent);
+        boolean same = reader.getShort(sent) == first && reader.getShort(sent + 2) == second;
+        if (same && Math.abs(reader.getShort(sent + 4) - percent) <= 2) return;
+        reader.putShort(sent, (short) first).putShort(sent + 2, (short) second);
+        reader.putShort(sent + 4, (short) percent);
         String text = "{\"segments\":[{\"id\":" + first + ",\"percent\":" + percent + "},{\"id\":"
                 + second + ",\"percent\":" + (100 - percent) + "}]}";
         context().forward(record.withValue(text.getBytes(StandardCharsets.UTF_8)));
