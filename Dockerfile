@@ -2,9 +2,10 @@ FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY cordstream ./cordstream
+COPY deploy/trim-image.sh ./
 RUN python -m venv /opt/cordstream \
  && /opt/cordstream/bin/pip install --no-cache-dir ".[fast]" \
- && /opt/cordstream/bin/pip uninstall --yes pip setuptools
+ && ./trim-image.sh /opt/cordstream
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent \

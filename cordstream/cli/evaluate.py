@@ -1,6 +1,7 @@
 import csv
 import tempfile
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ def command(
     With no FILE, the state's model is judged on its own users. FILE alone is fitted and judged,
     and nothing is stored. With FILE and --state, the state's model is judged on FILE's rows.
     """
+    if not find_spec("sklearn"):
+        raise InputError("this needs scikit-learn, which the daemon's image leaves out")
     import msgspec
 
     from cordstream.estimators import Cord, plots

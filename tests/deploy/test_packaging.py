@@ -6,6 +6,8 @@ import re
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -22,6 +24,34 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 def test_the_dockerfile_passes_hadolint():
     succeed("hadolint", ROOT / "Dockerfile")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_the_trimmed_install_has_all_but_the_notebook_classes(tmp_path):
+    succeed(sys.executable, "-m", "venv", tmp_path / "venv")
+    programs = tmp_path / "venv" / "bin"
+    succeed(programs / "pip", "install", "--quiet", f"{ROOT}[fast]")
+    succeed(DEPLOY / "trim-image.sh", programs.parent)
+    alone = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}}
+    for source in (ROOT / "cordstream").glob("*/**/[!_]*.py"):
+        module = ".".join(source.relative_to(ROOT).with_suffix("").parts)
+        if "estimators" not in module and source.stem != "protobuf":
+            succeed(programs / "python", "-c", f"import {module}", **alone)
+    clicks = {
+        "user": [f"u{n % 500}" for n in range(2000)],
+        "topic": [*"abcabda"] * 285 + [*"abcde"],
+    }
+    pq.write_table(pa.table(clicks), tmp_path / "clicks.parquet")
+    for arguments in (
+        ("init", "clicks.parquet"),
+        ("fit", "clicks.parquet"),
+        ("export", "--format", "parquet"),
+    ):
+        succeed(programs / "cordstream", *arguments, **alone)
+    assert pq.read_table(tmp_path / "memberships.parquet").num_rows == 500
+    refused = subprocess.run([programs / "cordstream", "evaluate"], capture_output=True, **alone)
+    assert b"needs scikit-learn" in refused.stderr
 
 
 def test_the_images_variables_are_known_keys():
