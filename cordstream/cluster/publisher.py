@@ -88,7 +88,9 @@ class Publisher:
             self._connection, self._store.progress.kafka["changelog"], self.read_ms
         )
         texts = {topic: msgspec.json.encode(note).decode() for topic, note in notes.items()}
-        written = [*seqs] or [*logs][: (offsets, notes) != self._bookmarked]
+        written = [*seqs]
+        if not written and (offsets, notes) != self._bookmarked:
+            written = [*logs][:1]  # any one of this worker's logs will do for the bookmarks
         clock, fade_times = self._clock(newest_views or [])
         with self._pipeline.pace.timing():
             self._producer.begin(offsets, texts, self._token)
