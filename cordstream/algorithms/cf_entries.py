@@ -8,7 +8,7 @@ from cordstream.algorithms.cf_nodes import Nodes, attach, descend, detach
 from cordstream.algorithms.cf_shortcuts import pair_slots
 from cordstream.algorithms.codes import Codebook, encode
 from cordstream.algorithms.geometry import count_profile
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.compiled.ops import popcount
 
 WAYS = 4  # slots per bucket of the table of common profiles
@@ -79,7 +79,7 @@ def _differing_bits(code: Array, other: Array) -> int:
     return bits
 
 
-@kernel
+@subroutine
 def _by_shortcut(
     entries: Entries, code: Array, pairs: int, nearest: int, least: int
 ) -> tuple[int, int]:
@@ -137,7 +137,7 @@ def plant(
     return standing
 
 
-@kernel
+@subroutine
 def _open(nodes: Nodes, entries: Entries, kind: int) -> int:
     state = nodes.state[0]
     entry: int = state["free_entry"]
@@ -161,7 +161,7 @@ def _recall(nodes: Nodes, entries: Entries, slot: int, protect: bool) -> int:
     return entry if bits == 0 else -1
 
 
-@kernel
+@subroutine
 def _place(nodes: Nodes, entries: Entries, slot: int, protect: bool) -> int:
     """The entry for the code at hand, opened if need be; -1 if the tree has no room for it."""
     state, code = nodes.state[0], nodes.probe
@@ -220,7 +220,7 @@ def absorb(
     return fitted
 
 
-@kernel
+@subroutine
 def _release(nodes: Nodes, entries: Entries, handle: int) -> None:
     state = nodes.state[0]
     entries.entry_of[handle], state["free_handle"] = state["free_handle"], handle

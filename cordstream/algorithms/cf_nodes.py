@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.compiled.ops import SLOTS, least_slot, load_slots, popcounts, store_slots
 
 BRANCHING = SLOTS
@@ -52,7 +52,7 @@ def _distances(nodes: Nodes, node: int, code: Array) -> Array:
     return (quarters + 3) >> 2  # type: ignore[no-any-return]
 
 
-@kernel
+@subroutine
 def _measure(nodes: Nodes, node: int, code: Array, distances: Array) -> None:
     store_slots(distances, _distances(nodes, node, code))
 
@@ -83,14 +83,14 @@ def _write_slot(nodes: Nodes, node: int, slot: int, code: Array, child: int) -> 
     nodes.children[node, slot] = child
 
 
-@kernel
+@subroutine
 def _append(nodes: Nodes, node: int, code: Array, child: int, links: Array) -> None:
     _write_slot(nodes, node, nodes.sizes[node], code, child)
     nodes.sizes[node] += 1
     links[child] = node
 
 
-@kernel
+@subroutine
 def _remove(nodes: Nodes, node: int, child: int) -> None:
     nodes.sizes[node] -= 1
     last = nodes.sizes[node]
@@ -101,7 +101,7 @@ def _remove(nodes: Nodes, node: int, child: int) -> None:
             nodes.children[node, slot] = nodes.children[node, last]
 
 
-@kernel
+@subroutine
 def _new_node(nodes: Nodes) -> int:
     state = nodes.state[0]
     node: int = state["free_node"]
@@ -111,7 +111,7 @@ def _new_node(nodes: Nodes) -> int:
     return node
 
 
-@kernel
+@subroutine
 def _median(nodes: Nodes, node: int, code: Array) -> None:
     """Each bit by majority, which for cumulative codes is each topic's median level."""
     for w in range(len(code)):
@@ -124,7 +124,7 @@ def _median(nodes: Nodes, node: int, code: Array) -> None:
         code[w] = word
 
 
-@kernel
+@subroutine
 def _measure_from_farthest(nodes: Nodes, node: int, known: Array, distances: Array) -> None:
     farthest = 0
     for slot in range(BRANCHING):
@@ -133,7 +133,7 @@ def _measure_from_farthest(nodes: Nodes, node: int, known: Array, distances: Arr
     _measure(nodes, node, nodes.pivot, distances)
 
 
-@kernel
+@subroutine
 def _split(nodes: Nodes, node: int, links: Array) -> int:
     """Share a full node's children between two far-apart ones. Returns the new sibling."""
     here, there, movers = nodes.scratch[0], nodes.scratch[1], nodes.scratch[2]
@@ -178,7 +178,7 @@ def attach(nodes: Nodes, node: int, code: Array, entry: int) -> None:
         node, links = parent, nodes.parents
 
 
-@kernel
+@subroutine
 def detach(nodes: Nodes, entry: int) -> None:
     """Take an entry from its leaf, and free the nodes that this empties."""
     state, node = nodes.state[0], np.int64(nodes.leaves[entry])

@@ -21,7 +21,7 @@ from cordstream.algorithms.nearest import (
 )
 from cordstream.algorithms.points import Points, accumulate
 from cordstream.algorithms.seeding import grow
-from cordstream.compiled import Array, kernel
+from cordstream.compiled import Array, kernel, subroutine
 from cordstream.compiled.cores import shared_map
 
 FUZZIFIER = 1.3
@@ -113,7 +113,7 @@ def _powers(fuzzifier: float) -> Array:
     return np.where(powers < _NEGLIGIBLE * powers[:, :1], 0, powers)
 
 
-@kernel
+@subroutine
 def _interpolate(distance: Array, powers: Array, shares: Array) -> None:
     """Read u^m from a table: three calls of `pow` would cost more than the distances do."""
     for i in range(len(distance)):

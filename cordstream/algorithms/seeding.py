@@ -10,7 +10,7 @@ import numpy as np
 from cordstream.algorithms.geometry import fill_costs, normalise_into
 from cordstream.algorithms.nearest import SparseRows, empty_table, fill_table, row_lanes
 from cordstream.algorithms.points import Points, expand
-from cordstream.compiled import Array, aligned_zeros, kernel
+from cordstream.compiled import Array, aligned_zeros, kernel, subroutine
 from cordstream.compiled.ops import LANES, least, minimum, splat, store
 
 
@@ -47,7 +47,7 @@ def grow(points: Points, centroids: Array, k: int, rng: np.random.Generator) -> 
     )
 
 
-@kernel
+@subroutine
 def _draw(counts: Array, spreads: Array, distance: Array, draws: Array, work: _Workspace) -> bool:
     """False if no point could be any nearer to a centroid."""
     total = 0.0

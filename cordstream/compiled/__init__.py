@@ -21,40 +21,46 @@ Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
+# No C code calls a kernel, so none needs a wrapper for that.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL and may not allocate."""
-    return _compile(function, forceinline=False)
-
-
-def inline(function: Function) -> Function:
-    """A kernel so small, or so often called, that each caller gets its own copy."""
-    return _compile(function, forceinline=True)
-
-
-def _compile(function: Function, forceinline: bool) -> Function:
-    if os.environ.get("NUMBA_DISABLE_JIT") == "1":
+    if not (numba := _numba()):
         return function
-    import numba
-
-    import cordstream.compiled.lowering  # noqa: F401
     from cordstream.compiled.cache import cache_folder
 
     # numba reads this setting when a function is decorated. Other libraries keep their own.
     theirs, folder = numba.config.CACHE_DIR, cache_folder(function)
     numba.config.CACHE_DIR = str(folder or theirs)
     try:
-        # Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
-        compiled = numba.njit(
-            function,
-            cache=folder is not None,
-            nogil=True,
-            error_model="numpy",
-            forceinline=forceinline,
-            _nrt=False,
-        )
+        return cast(Function, numba.njit(function, cache=bool(folder), nogil=True, **_OPTIONS))
     finally:
         numba.config.CACHE_DIR = theirs
-    return cast(Function, compiled)
+
+
+def subroutine(function: Function, **options: bool) -> Function:
+    """Part of a kernel. It compiles sooner than a kernel, since Python needs no way to call it."""
+    if numba := _numba():
+        numba.extending.register_jitable(**_OPTIONS, **options)(function)
+    return function
+
+
+def inline(function: Function) -> Function:
+    """A subroutine so small, or so often called, that each caller gets its own copy."""
+    return subroutine(function, forceinline=True)
+
+
+def _numba() -> Any:
+    if os.environ.get("NUMBA_DISABLE_JIT") == "1":
+        return None
+    import numba.extending
+
+    import cordstream.compiled.lowering  # noqa: F401
+
+    return numba
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

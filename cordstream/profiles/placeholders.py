@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.schema.texts import Texts
 
 _WORDS = (
@@ -24,7 +24,7 @@ def are_placeholders(ids: Texts) -> Array:
     return found
 
 
-@kernel
+@subroutine
 def is_placeholder(data: Array, start: int, size: int) -> bool:
     at = 0
     while at < size and (data[start + at] == ord("0") or data[start + at] == ord("-")):

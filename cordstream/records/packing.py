@@ -13,7 +13,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.compiled.ops import copy_bytes, popcount, word_at
 from cordstream.records.keys import IDENTITY, identities_of
 from cordstream.schema.texts import Texts
@@ -156,7 +156,7 @@ def _split(data: Array, identities: Array, sizes: Array) -> int:
     return count
 
 
-@kernel
+@subroutine
 def _unpack(data: Array, start: int, rows: Array, row: int) -> bool:
     at, end = start + _HEADER_BYTES, start + _number(data, start + _IDENTITY_BYTES)
     copy_bytes(rows[row], 0, data, start, _IDENTITY_BYTES)

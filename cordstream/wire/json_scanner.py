@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.compiled.ops import copy_bytes
 from cordstream.profiles.columns import Column
 from cordstream.schema.texts import Texts, is_utf8, same_bytes
@@ -114,7 +114,7 @@ def _distribute(
         ends[field] += size
 
 
-@kernel
+@subroutine
 def _slot(fields: _Fields, parent: int, data: Array, start: int, size: int) -> int:
     """The slot of the field with this key, or the empty one where it would go."""
     slot = parent * 61 + size * 31 + (data[start] * 7 + data[start + size - 1] if size else 0)
@@ -160,7 +160,7 @@ def _note(traits: int, data: Array, start: int, end: int, cell: Any) -> int:
     return 1
 
 
-@kernel
+@subroutine
 def _scan_one(
     fields: _Fields, data: Array, at: int, end: int, seen_in: Array, cells: Array, count: int
 ) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, subroutine
 from cordstream.compiled.ops import popcount, word_at
 from cordstream.schema.texts import same_bytes
 
@@ -46,7 +46,7 @@ def _past_letters(data: Array, at: int, end: int) -> int:
     return at
 
 
-@kernel
+@subroutine
 def past_text(data: Array, at: int, end: int, may_escape: bool) -> int:
     """Where the string that starts at `at` ends, or -1."""
     at = _past_letters(data, at + 1, end)
@@ -70,7 +70,7 @@ def _past_digits(data: Array, at: int, end: int) -> int:
     return at if at > start else -1
 
 
-@kernel
+@subroutine
 def _past_word(data: Array, at: int, end: int, wanted: bool) -> int:
     """Where the number, `true`, `false` or `null` at `at` ends, or -1."""
     first = byte_at(data, at, end)
@@ -89,7 +89,7 @@ def _past_word(data: Array, at: int, end: int, wanted: bool) -> int:
     return after
 
 
-@kernel
+@subroutine
 def past_value(data: Array, at: int, end: int, wanted: bool) -> int:
     """Where the value at `at` ends, or -1."""
     depth, objects = 0, 0  # a bit for each open bracket
@@ -118,7 +118,7 @@ def past_value(data: Array, at: int, end: int, wanted: bool) -> int:
                 return -1
 
 
-@kernel
+@subroutine
 def past_key(data: Array, at: int, end: int) -> tuple[int, int]:
     """The size of the key at `at`; and where its value starts, or -1."""
     after = _past_letters(data, at + 1, end)

@@ -1,13 +1,13 @@
 """Finding the fields in lines of access logs. docs/architecture.md says why no regex does it."""
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 
 CLIENT, FORWARDED, LOGIN, TIME, REQUEST, STATUS, REFERRER, AGENT = range(8)
 _SPACE, _TAB, _QUOTE, _BACKSLASH, _OPEN, _CLOSE, _DASH, _SLASH, _COLON, _DOT = b' \t"\\[]-/:.'
 MOST_TOKENS = 64
 
 
-@kernel
+@subroutine
 def _tokenise(data: Array, at: int, end: int, separator: int, starts: Array, ends: Array) -> int:
     """A line's first words, and texts in quotes or square brackets. Returns how many it has."""
     count = 0
@@ -113,7 +113,7 @@ def _is_status(data: Array, start: int, size: int) -> bool:
     )
 
 
-@kernel
+@subroutine
 def _find_senders(
     data: Array, first: Array, last: Array, time: int, count: int, starts: Array, sizes: Array
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.compiled.ops import copy_bytes
 from cordstream.schema.memberships import WHOLE, Memberships
 from cordstream.schema.texts import Texts
@@ -95,7 +95,7 @@ def _integer(value: int, out: Array, at: int) -> int:
     return _tagged(value, 0, 0, out, at) if value < 128 else _tagged(0xCE, value, 4, out, at)
 
 
-@kernel
+@subroutine
 def _shares(keys: Array, first: int, second: int, weight: int, out: Array, at: int) -> int:
     count = (first > 0) + (second > 0)
     at = _tagged(0x90 + count, 0, 0, out, at)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cordstream.compiled import Array, inline, kernel
+from cordstream.compiled import Array, inline, kernel, subroutine
 from cordstream.profiles.consent import GIVEN, NO_SIGNAL, REFUSED, text_signal
 from cordstream.profiles.placeholders import is_placeholder
 from cordstream.schema.batch import ALLOW, ERASE, PROFILE, REFUSE, SUPPRESS
@@ -115,7 +115,7 @@ def _is_word(words: Vocabulary, word: int, data: Array, start: int, size: int) -
     )
 
 
-@kernel
+@subroutine
 def _wide_header(data: Array, at: int, end: int) -> tuple[int, int, float, int]:
     """`_header` for the types from 0xC0 to 0xDF, whose length or value follows the first byte."""
     tag = int(data[at])
@@ -162,7 +162,7 @@ def _header(data: Array, at: int, end: int) -> tuple[int, int, float, int]:
     return found if found[3] + found[1] <= end else (_BROKEN, 0, 0.0, end)
 
 
-@kernel
+@subroutine
 def _skip(data: Array, at: int, end: int) -> int:
     """Where the value at `at` ends, or -1 if it is broken."""
     pending = 1

@@ -43,7 +43,7 @@ def profiles_topic(address):
     return source.profiles
 
 
-def ours(folder, address, source, size):
+def ours(folder, address, source, size, total=MESSAGES):
     """So many workers start together, and the clock runs until all have folded their journals."""
     is_profiles = source.endswith("profiles")
     topics = Topics(address, **{"profiles" if is_profiles else "events": source})
@@ -55,7 +55,7 @@ def ours(folder, address, source, size):
             workers.append(stack.enter_context(Daemon(folder / f"{group}-{n}", **shared)))
         pids = [worker.start(wait=None).process.pid for worker in workers]
         found = consumption(
-            address, group, MESSAGES, *pids, most_s=200, finish=lambda: settle(workers)
+            address, group, total, *pids, most_s=200, finish=lambda: settle(workers)
         )
         users = sum(settle(workers))
         time.sleep(AT_REST_S)
@@ -84,6 +84,8 @@ def peer(folder, address, source, threads):
 def rows(folder, address):
     model = MiniBatchKMeans(12, random_state=0).fit(msnbc()[:50_000].astype(np.float32))
     np.savetxt(folder / "centres.txt", model.cluster_centers_)
+    warming = np.arange(300_000) % 100_000  # it compiles our kernels, and the broker's code
+    ours(folder, address, views_topic(address, warming), 2, len(warming))
     for job, fill in (
         ("Page views at random", lambda: views_topic(address, at_random())),
         ("Page views in visits", lambda: views_topic(address, in_visits())),
