@@ -29,6 +29,7 @@ from cordstream.wire.keys import key_of
 from cordstream.wire.profiles import encode_profiles
 
 _SEND_EVERY = 10_000
+_FLUSH_EVERY = 50_000  # which bounds the memory of what is not yet safe
 
 
 def profile_messages(
@@ -102,7 +103,8 @@ class ProfileProducer:
         """Raises `ValueError` at once for a profile that the daemon would reject."""
         names, now_ms = self._names, wall_ms()
         if isinstance(levels, (list, tuple)) and len(levels) == len(names):
-            levels = dict(zip(names, levels, strict=True))  # safe if the daemon's order differs
+            # Names are safe if the daemon's order differs. `strict` would slow the call down.
+            levels = dict(zip(names, levels))  # noqa: B905
         message: dict[str, Any] = {
             "user": user,
             "levels": levels,
@@ -137,7 +139,7 @@ class ProfileProducer:
 
     def _count(self, messages: int) -> None:
         self.sent, self._unsent = self.sent + messages, self._unsent + messages
-        if self._unsent >= _SEND_EVERY:
+        if self._unsent >= _FLUSH_EVERY:
             self.flush()
 
     def flush(self) -> None:
