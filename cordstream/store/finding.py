@@ -37,8 +37,8 @@ class Search:
         if len(places := np.flatnonzero(seqs >= 0)):
             self._look(_IN_JOURNAL, seqs, places)
 
-    def in_pages(self, addresses: Array) -> None:
-        self._look(_IN_PAGES, addresses, np.flatnonzero(self._missing))
+    def in_pages(self, addresses: Array, strangers: Array | bool) -> None:
+        self._look(_IN_PAGES, addresses, np.flatnonzero(self._missing & np.logical_not(strangers)))
 
     def records(self) -> Array:
         """A stranger's is ABSENT."""

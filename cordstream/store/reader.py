@@ -115,14 +115,17 @@ class Reader:
     def _load(self) -> None:
         layout = self.meta("layout", Layout)
         if layout != getattr(self, "layout", None):
-            self.layout, self.addresses, self.model = layout, Addresses(layout), None
-            self._upgraded = layout if layout == layout.upgraded() else layout.upgraded()
-            self._journal = JournalIndex(self.connection, self.addresses, layout)
-            self.topics = self.blob("topics", TopicHistory) or TopicHistory.begun(layout.schema)
+            self._use_layout(layout)
         self.catalogue = self.blob("catalogue", Catalogue) or Catalogue()
         if self.model is None or self.model.version != self.catalogue.version:
             self.model = self.stored_model(self.catalogue.version)
         self._matcher: tuple[float, Matcher] | None = None
+
+    def _use_layout(self, layout: Layout) -> None:
+        self.layout, self.addresses, self.model = layout, Addresses(layout), None
+        self._upgraded = layout if layout == layout.upgraded() else layout.upgraded()
+        self._journal = JournalIndex(self.connection, self.addresses, layout)
+        self.topics = self.blob("topics", TopicHistory) or TopicHistory.begun(layout.schema)
 
     @property
     def matcher(self) -> Matcher | None:
@@ -255,12 +258,12 @@ class Reader:
         with self.reading():
             return self._search(keys, with_texts=True).users()
 
-    def _search(self, keys: Array, with_texts: bool) -> Search:
+    def _search(self, keys: Array, with_texts: bool, strangers: Array | bool = False) -> Search:
         search = Search(self.connection, self.layout, keys, with_texts)
         addresses = self.addresses.of(keys)
         with self._decoding():
             search.in_journal(self._journal.locate(keys, self.addresses.shards(addresses)))
-            search.in_pages(addresses)
+            search.in_pages(addresses, strangers)
         return search
 
     @contextmanager
@@ -282,6 +285,18 @@ class Reader:
     def journalled(self, shard: int) -> Packed:
         query = "SELECT records, ids FROM journal WHERE shard = ? ORDER BY seq"
         return self.packed(self.connection.execute(query, [shard]))
+
+    def identities_in(self, shard: int) -> Iterator[Array]:
+        """Those of all its records, whether or not they have been replaced."""
+        rows = self.connection.execute(
+            "SELECT records FROM journal WHERE shard = ? UNION ALL "
+            "SELECT records FROM pages WHERE address >= ? AND address < ?",
+            [shard, self.addresses.start(shard), self.addresses.start(shard + 1)],
+        )
+        while blobs := [row[0] for row in rows.fetchmany(SCAN_PAGES)]:
+            with self._decoding():
+                packed = Packed.read(b"".join(self.layout.as_packed(blobs)), None)
+            yield packed.identities
 
     def read(
         self, start: int, end: int | None = None, pages: int = SCAN_PAGES

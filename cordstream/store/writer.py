@@ -37,6 +37,7 @@ from cordstream.store.ledger import Ledger
 from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
 from cordstream.store.serving import Serving
+from cordstream.store.strangers import Strangers
 from cordstream.store.wal import wal_turn
 
 MAX_JOURNAL_BYTES = 64 * 2**20
@@ -80,6 +81,14 @@ class Writer(Reader):
     def _follow_serving(self, text: str) -> None:
         if not self._serving_json:  # afterwards it is this object's own to change
             super()._follow_serving(text)
+
+    def _use_layout(self, layout: Layout) -> None:
+        super()._use_layout(layout)
+        self._strangers = Strangers(self)
+
+    def find_users(self, keys: Array) -> Users:
+        with self.reading():
+            return self._search(keys, True, self._strangers.among(keys, self.users)).users()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -133,8 +142,9 @@ class Writer(Reader):
         return list(zip(shards[starts].tolist(), rows, strict=True))
 
     def note(self, records: Array) -> None:
-        """Keep what must be known of new records wherever they lie: erasures, and the last time."""
+        """Keep what must be known of new records wherever they lie."""
         note_erasures(self.connection, records)
+        self._strangers.note(records)
         self.progress.saw_time(int(records["ts"].max(initial=0)))
 
     def fold(self, budget: float = _FOLD_BYTES) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cordstream.schema.batch import ERASE
+from cordstream.schema.texts import Texts
 from cordstream.store import Reader
 from cordstream.store.checking import problems
 from cordstream.store.writer import MAX_WAL_BYTES
@@ -73,3 +74,23 @@ def test_counts_too_large_for_a_byte_survive_a_restart(local):
     local.put([f"u{n}" for n in range(70_000)], np.zeros((70_000, 10)))
     local.wait(), local.restart()
     assert local.store.summary.tree.entries.histograms.max() == 70_000
+
+
+def test_the_writer_reads_no_page_for_a_stranger_and_takes_no_user_for_one(local):
+    def find(prefix):
+        ids = Texts.of(f"{prefix}{n}" for n in range(3000))
+        return local.store.find_users(local.store.layout.identities(ids)).ids.strings()
+
+    def put(prefix):
+        local.put(users := [f"{prefix}{n}" for n in range(3000)], np.ones((3000, 10)))
+        return users
+
+    paged, _, journalled = put("paged"), local.store.fold_all(), put("journalled")
+    for _ in range(local.store.addresses.shard_count):
+        assert find("paged") == paged
+    later = put("later")
+    local.store.fold_all()
+    assert (find("paged"), find("journalled"), find("later")) == (paged, journalled, later)
+    local.store.connection.set_trace_callback((statements := []).append)
+    assert set(find("stranger")) == {""}
+    assert sum("FROM pages" in statement for statement in statements) <= 1  # of 12 without the bits

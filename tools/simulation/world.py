@@ -49,6 +49,8 @@ _SMALL = {
     "cordstream.store.pages.MOST_BYTES": 600,
     "cordstream.store.writer.MAX_JOURNAL_BYTES": 900,
     "cordstream.records.tails.ARCHIVE_VIEWS": 2,
+    "cordstream.store.strangers._LEAST_ASKED": 2,
+    "cordstream.store.strangers._BITS": 64,
     "cordstream.store.journal._LEAST_ROOM": 2,
     "cordstream.store.folding._PAGES_AT_ONCE": 1,
     "cordstream.node.maintenance.folding._PIECE_BYTES": 1,
