@@ -15,22 +15,33 @@ from typing import Any
 import msgspec
 
 from cordstream.process import tune
-from cordstream.schema.units import Secret
-from cordstream.web.launch import Launch
 
 
-def _decode(line: bytes) -> Launch:
-    return msgspec.json.decode(line, type=Launch, dec_hook=lambda _, text: Secret(text))
+class _Served(msgspec.Struct):
+    workers: int
+    tls_certificate: str | None
+    tls_key: str | None
+
+
+class _Listening(msgspec.Struct):
+    """What granian's own process needs of a `Launch`. Reading the rest would load numba."""
+
+    host: str
+    port: int
+    http: _Served
+    page: _Served | None
 
 
 def load_app(line: bytes) -> Any:
     tune(collect_every=20_000)
     from cordstream.logs import configure_logs
+    from cordstream.schema.units import Secret
     from cordstream.web.app import App
     from cordstream.web.batching import install_batching
+    from cordstream.web.launch import Launch
     from cordstream.web.page import PageApp
 
-    launch = _decode(line)
+    launch = msgspec.json.decode(line, type=Launch, dec_hook=lambda _, text: Secret(text))
     configure_logs(launch.log)
     install_batching()
     app = PageApp(launch, launch.page) if launch.page else App(launch)
@@ -52,7 +63,7 @@ def main() -> None:
     from cordstream.web import server  # this module, under a name that workers can import
 
     line = sys.stdin.buffer.readline()
-    launch = _decode(line)
+    launch = msgspec.json.decode(line, type=_Listening)
     threading.Thread(target=_die_with_the_daemon, daemon=True).start()
     http = launch.page or launch.http
     Granian(
