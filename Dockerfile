@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY cordstream ./cordstream
@@ -7,7 +7,7 @@ RUN python -m venv /opt/cordstream \
  && /opt/cordstream/bin/pip install --no-cache-dir ".[fast]" \
  && ./trim-image.sh /opt/cordstream
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent \
       --shell /usr/sbin/nologin cordstream \
  && install -d -o 10001 -g 10001 -m 700 /var/lib/cordstream

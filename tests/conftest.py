@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 
 def start_broker(folder, **options):
     if absent := missing_tools():
-        missing(f"the Kafka tests need Java 17 and Maven; not found: {', '.join(absent)}")
+        missing(f"the Kafka tests need Java 25 and Maven; not found: {', '.join(absent)}")
     # Java's optimising compiler would cost more time than it saves in a short life.
     broker = Broker(folder, java_options=["-XX:TieredStopAtLevel=1"], **options)
     broker.start()

@@ -20,7 +20,7 @@ class Nearest(NamedTuple):
     distance: Array  # float32 [row, 2]
 
     @classmethod
-    def empty(cls, rows: int) -> "Nearest":
+    def empty(cls, rows: int) -> Nearest:
         return cls(np.empty((rows, 2), np.int32), np.empty((rows, 2), np.float32))
 
     def first_weight(self) -> Array:

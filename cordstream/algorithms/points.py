@@ -61,7 +61,7 @@ class Points:
             spreads[chunk] = self.geometry.spread(self.shares(chunk))
         return spreads
 
-    def under(self, geometry: Geometry) -> "Points":
+    def under(self, geometry: Geometry) -> Points:
         """The same points, with the distances of another geometry of their schema."""
         return Points(geometry, self.rows, self.counts)
 
@@ -71,7 +71,7 @@ class Points:
         expand(self.rows, self.geometry.offsets, np.arange(len(self))[chosen], shares)
         return shares
 
-    def thinned(self, size: int, rng: np.random.Generator) -> "Points":
+    def thinned(self, size: int, rng: np.random.Generator) -> Points:
         """At most `size` points that stand for all. Heavy ones are likelier to stay."""
         if len(self) <= size:
             return self

@@ -23,7 +23,7 @@ class Scored(NamedTuple):
     rows: Array  # MEMBERSHIP
     now_ms: int
 
-    def take(self, chosen: Array) -> "Scored":
+    def take(self, chosen: Array) -> Scored:
         return Scored(self.records.take(chosen), self.rows.take(chosen), self.now_ms)
 
 

@@ -26,7 +26,7 @@ def _with_brief(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _brief(options: Options, seeds: str | None, **given: Any) -> "Brief":
+def _brief(options: Options, seeds: str | None, **given: Any) -> Brief:
     from cordstream.schema.audiences import Brief
 
     if seeds is None:
@@ -133,7 +133,7 @@ def members(options: Options, id: str) -> None:
             cursor = page.next
 
 
-def _print_lookalike(report: "LookalikeReport | None") -> None:
+def _print_lookalike(report: LookalikeReport | None) -> None:
     if report is None:
         return
     click.echo(

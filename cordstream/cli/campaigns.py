@@ -17,7 +17,7 @@ def command() -> None:
     """Count what came of ads, and see who responds."""
 
 
-def _cells(id: object, one: "Response") -> list[object]:
+def _cells(id: object, one: Response) -> list[object]:
     counts = (f"{count:,}" for count in (one.impressions, one.clicks, one.conversions))
     rate = "" if one.rate is None else f"{one.rate:.2%}"
     return [id, *counts, rate, f"{one.low:.2%} to {one.high:.2%}"]

@@ -42,7 +42,7 @@ def command(options: Options, duration: str | None, listen: str | None) -> None:
             print_segments(describe_segments(reader), options.json)
 
 
-def _config(options: Options, origin: str) -> "Config":
+def _config(options: Options, origin: str) -> Config:
     """The demo's own topics, and never Kafka. A config file counts only if it is named."""
     import os
 
@@ -65,10 +65,10 @@ def _config(options: Options, origin: str) -> "Config":
 
 
 def _feed(
-    service: "Service",
-    frontend: "Frontend",
+    service: Service,
+    frontend: Frontend,
     state: Path,
-    site: "Site",
+    site: Site,
     seconds: float,
     as_json: bool,
 ) -> None:

@@ -90,7 +90,7 @@ def command(
         _draw(cord, folder)
 
 
-def _of_state(options: Options, cord: "Cord", classes_of: "ClassesOf") -> "Evaluation":
+def _of_state(options: Options, cord: Cord, classes_of: ClassesOf) -> Evaluation:
     from cordstream.estimators.evaluation import evaluate
     from cordstream.store import Reader
 
@@ -102,12 +102,12 @@ def _of_state(options: Options, cord: "Cord", classes_of: "ClassesOf") -> "Evalu
 def _of_file(
     options: Options,
     file: str,
-    cord: "Cord | None",
+    cord: Cord | None,
     column: str | None,
-    classes_of: "ClassesOf",
+    classes_of: ClassesOf,
     segments: int | None,
     seed: int | None,
-) -> tuple["Cord", "Evaluation"]:
+) -> tuple[Cord, Evaluation]:
     from cordstream.estimators import Cord
     from cordstream.estimators.evaluation import evaluate, spooled
 
@@ -134,7 +134,7 @@ def _of_file(
         return cord, evaluate(cord.model_, cord.checkpoint_.neurons, chunks())
 
 
-def _chunks(source: "Source", classes_of: "ClassesOf") -> Iterator["Chunk"]:
+def _chunks(source: Source, classes_of: ClassesOf) -> Iterator[Chunk]:
     from cordstream.estimators.indices import Classes
     from cordstream.schema.batch import PROFILE
 
@@ -145,7 +145,7 @@ def _chunks(source: "Source", classes_of: "ClassesOf") -> Iterator["Chunk"]:
         yield batch.levels[profiles], None if classes is None else classes[profiles]
 
 
-def _read_labels(path: Path) -> "ClassesOf":
+def _read_labels(path: Path) -> ClassesOf:
     from cordstream.estimators.evaluation import classes_by_user
 
     try:
@@ -158,7 +158,7 @@ def _read_labels(path: Path) -> "ClassesOf":
         raise InputError(f"{path}: {error}") from None
 
 
-def _table(found: "Evaluation") -> str:
+def _table(found: Evaluation) -> str:
     def cell(value: Any) -> str:
         return "-" if value is None else f"{value:.4f}"
 
@@ -177,7 +177,7 @@ def _table(found: "Evaluation") -> str:
     )
 
 
-def _draw(cord: "Cord", folder: Path) -> None:
+def _draw(cord: Cord, folder: Path) -> None:
     from cordstream.estimators import plots
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -61,7 +61,7 @@ def command(options: Options, kind: str, output: Path | None, tiers: bool, level
     click.echo(f"Wrote {output}.", err=True)
 
 
-def _write(export: "Export", state: "Reader", kind: str, file: BinaryIO) -> None:
+def _write(export: Export, state: Reader, kind: str, file: BinaryIO) -> None:
     from cordstream.transports import exports
 
     if kind == "parquet":

@@ -73,7 +73,7 @@ def command(
         click.echo(f"\nLeft out: {source.rejected:,} unreadable {source.unit}.")
 
 
-def _with(config: "Config", **model: object) -> "Config":
+def _with(config: Config, **model: object) -> Config:
     from msgspec.structs import replace
 
     given = {key: value for key, value in model.items() if value is not None}

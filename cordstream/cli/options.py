@@ -28,7 +28,7 @@ class Options:
         return self.given_state or DEFAULT_STATE
 
     @functools.cached_property
-    def config(self) -> "Config":
+    def config(self) -> Config:
         from cordstream.config import load_config
 
         return load_config(self.config_path)

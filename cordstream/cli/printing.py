@@ -31,7 +31,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.secho("  ".join([*cells, line[-1]]), bold=number == 0)
 
 
-def print_segments(found: "Segments", as_json: bool) -> None:
+def print_segments(found: Segments, as_json: bool) -> None:
     segments = sorted(found.segments, key=lambda segment: -segment.users)
     if as_json:
         print_json(found)

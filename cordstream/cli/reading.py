@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 @contextmanager
 def reading(
     files: str | Sequence[str],
-    config: "Config",
+    config: Config,
     state: Path | None,
-    stored: "Schema | None" = None,
+    stored: Schema | None = None,
     keep: str | None = None,
-) -> Iterator["Source"]:
+) -> Iterator[Source]:
     """Open files, and afterwards print what was assumed of them and which rows were left out.
 
     If there is a state in the folder `state`, clicks become levels by its rule.
@@ -37,7 +37,7 @@ def reading(
         click.echo(plain(line), err=True)
 
 
-def _counting(state: Path | None) -> "CountingSettings | None":
+def _counting(state: Path | None) -> CountingSettings | None:
     if state is None or not state.is_dir():
         return None
     from cordstream.store import Reader

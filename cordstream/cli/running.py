@@ -16,8 +16,8 @@ listen_option: Callable[[Callable[..., Any]], Callable[..., Any]] = click.option
 
 
 def make_service(
-    state: Path, config: "Config", listen: str | None, replica: bool = False, reattach: bool = False
-) -> "Service":
+    state: Path, config: Config, listen: str | None, replica: bool = False, reattach: bool = False
+) -> Service:
     from msgspec.structs import replace
 
     from cordstream.daemon.service import Service, role_factory

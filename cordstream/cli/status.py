@@ -39,7 +39,7 @@ def command(options: Options) -> None:
             click.echo(f"{label:<12} {text}")
 
 
-def _status(options: Options) -> "Status":
+def _status(options: Options) -> Status:
     from cordstream.commands.channel import CommandClient, NotRunningError
     from cordstream.commands.definitions import GetStatus
 

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable
-from typing import TypeVar
 
 from cordstream.cluster.control import Control, GroupConstants
 from cordstream.config import Config
@@ -16,7 +15,6 @@ from cordstream.store.writer import Writer
 from cordstream.transports.kafka.interface import Admin, KafkaError, RefusedError
 from cordstream.transports.kafka.names import TopicNames
 
-T = TypeVar("T")
 _OWN_NAMES = "Give this deployment its own kafka.group, kafka.profiles and kafka.memberships"
 
 
@@ -46,7 +44,7 @@ class Agreement:
         self._control, self._post = control, post
         control.catch_up()
 
-    def _settle(self, prefix: str, proposed: T, kind: type[T], anew: bool = False) -> T | None:
+    def _settle[T](self, prefix: str, proposed: T, kind: type[T], anew: bool = False) -> T | None:
         control, standing = self._control, self._control.names(prefix)
         if self._post and (not standing or (anew and control.first(prefix, kind) != proposed)):
             proposal = control.put(prefix + uuid.uuid4().hex, proposed)

@@ -23,7 +23,6 @@
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import msgspec
 
@@ -39,7 +38,6 @@ from cordstream.transports.kafka.interface import (
     RefusedError,
 )
 
-T = TypeVar("T")
 # A node of format 1 takes what follows the `#` for a number. It therefore stops at this record,
 # with this text in its error, before it can misread anything that a newer worker writes later.
 _FORMAT_KEY = b"format#a newer cordstream has upgraded this group, so upgrade this node too"
@@ -93,10 +91,10 @@ class Control:
             self._pieces.pop(name, None)
             self._values.pop(name, None)
 
-    def get(self, name: str, kind: type[T]) -> T | None:
+    def get[T](self, name: str, kind: type[T]) -> T | None:
         return codec.loads(self._values[name], kind) if name in self._values else None
 
-    def first(self, prefix: str, kind: type[T]) -> T | None:
+    def first[T](self, prefix: str, kind: type[T]) -> T | None:
         """Of several nodes' proposals, the one that stands."""
         return next((self.get(name, kind) for name in self.names(prefix)), None)
 

@@ -32,7 +32,7 @@ class Part(msgspec.Struct, frozen=True, eq=False):
     sample: Sample
 
     @classmethod
-    def of(cls, round: Round, homes: list[int], snapshot: Snapshot) -> "Part":
+    def of(cls, round: Round, homes: list[int], snapshot: Snapshot) -> Part:
         points = snapshot.points
         return cls(
             round.id, homes, points.geometry.schema, points.rows, points.counts, snapshot.sample

@@ -60,18 +60,18 @@ class CommandClient:
         try:
             connection.send_bytes(encode_command(command))
             reply = connection.recv_bytes()
-        except (OSError, EOFError):
+        except OSError, EOFError:
             raise RequestError(503, "the daemon stopped") from None
         self._idle.append(connection)
         return decode_reply(reply, command)
 
-    def _connect(self) -> "Connection[Any, Any]":
+    def _connect(self) -> Connection[Any, Any]:
         try:
             address = self._address or msgspec.json.decode(
                 (self._folder / _FILE_NAME).read_bytes(), type=Address
             )
             connection = Client(("127.0.0.1", address.port), authkey=address.key)
-        except (OSError, EOFError, AuthenticationError, msgspec.DecodeError):
+        except OSError, EOFError, AuthenticationError, msgspec.DecodeError:
             raise NotRunningError(self._folder) from None
         if not address.typed_commands:
             raise RequestError(503, "the running daemon is an older cordstream; restart it")
@@ -97,7 +97,7 @@ class CommandServer:
             while connection := self._listener.accept():
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
 
-    def _serve(self, connection: "Connection[Any, Any]") -> None:
+    def _serve(self, connection: Connection[Any, Any]) -> None:
         with connection, suppress(OSError, EOFError, AuthenticationError):
             deliver_challenge(connection, self._key)
             answer_challenge(connection, self._key)

@@ -12,13 +12,12 @@ which answers for one user sooner than the compiler loads.
 import math
 import os
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = NDArray[Any]
 
 
 # Without numba's runtime (`_nrt`), passing an array costs no atomic reference count.
@@ -26,7 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL and may not allocate."""
     if not (numba := _numba()):
         return function
@@ -41,14 +40,14 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = theirs
 
 
-def subroutine(function: Function, **options: bool) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     """Part of a kernel. It compiles sooner than a kernel, since Python needs no way to call it."""
     if numba := _numba():
         numba.extending.register_jitable(**_OPTIONS, **options)(function)
     return function
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine so small, or so often called, that each caller gets its own copy."""
     return subroutine(function, forceinline=True)
 

@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # beyond this they only queue for the GIL
 
@@ -18,7 +14,7 @@ def cores() -> int:
     return max(1, int(limit) if limit.isdigit() else min(os.cpu_count() or 1, _MOST_THREADS))
 
 
-def shared_map(
+def shared_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], pays: bool = True
 ) -> Iterator[Result]:
     """`map` on threads, if it `pays`. Results come in order, and only a few are made ahead."""

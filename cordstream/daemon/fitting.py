@@ -76,7 +76,7 @@ def _refuse_what_cannot_be_added(source: Source, store: Writer) -> None:
         )
 
 
-def _counted(pipeline: Pipeline, clicks: "ClickSource | None", batches: Iterator[Any]) -> Users:
+def _counted(pipeline: Pipeline, clicks: ClickSource | None, batches: Iterator[Any]) -> Users:
     """In a state that counts clicks, everything goes through its readers, as in the daemon."""
     store, step = pipeline.store, Step()
     with pipeline.readers(step, clicks.leveller if clicks else None) as readers:

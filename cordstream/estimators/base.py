@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform, get_type_hints
+from typing import Annotated, Any, Literal, Self, dataclass_transform, get_type_hints
 
 import msgspec
 import numpy as np
@@ -28,7 +28,6 @@ from cordstream.schema.errors import InputError, shorten
 from cordstream.schema.limits import MAX_MAP_SIDE, MAX_SEGMENTS
 from cordstream.schema.topics import UNKNOWN, Schema
 
-T = TypeVar("T")
 Rule = Literal["default", "paper"]
 Count = Annotated[int, Meta(ge=1)]
 Segments = Annotated[int, Meta(ge=1, le=MAX_SEGMENTS)]
@@ -38,7 +37,7 @@ BLOCK_ROWS = 1 << 15  # rows worked on at a time, so that what lies between step
 
 
 @dataclass_transform(eq_default=False)
-def parameters(cls: type[T]) -> type[T]:
+def parameters[T](cls: type[T]) -> type[T]:
     """Make the annotated attributes a constructor's parameters. `fit` checks their types."""
     return dataclass(eq=False, repr=False)(cls)
 

@@ -22,7 +22,7 @@ MOST_TOPICS = 36  # panels or columns that are drawn unless `topics` says otherw
 _PLAIN: dict[str, Any] = {"parse_math": False}  # a name may hold a dollar sign
 
 
-def similarity_map(estimator: Any) -> "Figure":
+def similarity_map(estimator: Any) -> Figure:
     """Of a `Cord`, `NCSOM` or `RTC`. Bright basins are clusters, and dots are users."""
     neurons, users = _map_of(estimator)
     side, geometry = ncsom.side_of(neurons), estimator.geometry_
@@ -43,7 +43,7 @@ def similarity_map(estimator: Any) -> "Figure":
     return figure
 
 
-def topic_planes(estimator: Any, topics: Sequence[str] | None = None) -> "Figure":
+def topic_planes(estimator: Any, topics: Sequence[str] | None = None) -> Figure:
     """The map once for each topic: its mean rank, or its commonest level if it has no order."""
     neurons, users = _map_of(estimator)
     side, geometry = ncsom.side_of(neurons), estimator.geometry_
@@ -64,7 +64,7 @@ def topic_planes(estimator: Any, topics: Sequence[str] | None = None) -> "Figure
     return figure
 
 
-def segment_profiles(estimator: Any, topics: Sequence[str] | None = None) -> "Figure":
+def segment_profiles(estimator: Any, topics: Sequence[str] | None = None) -> Figure:
     """A row for each centroid and a column for each topic, shaded by rank."""
     check_is_fitted(estimator)
     geometry, centroids = estimator.geometry_, estimator.centroids_
@@ -85,7 +85,7 @@ def segment_profiles(estimator: Any, topics: Sequence[str] | None = None) -> "Fi
     return figure
 
 
-def membership_functions(estimator: Any, topics: Sequence[str] | None = None) -> "Figure":
+def membership_functions(estimator: Any, topics: Sequence[str] | None = None) -> Figure:
     """Each ordered topic's fuzzification: a triangle for each level, over its area of influence."""
     check_is_fitted(estimator)
     geometry = estimator.geometry_
@@ -106,7 +106,7 @@ def membership_functions(estimator: Any, topics: Sequence[str] | None = None) ->
     return figure
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     """A figure that needs no display."""
     try:
         from matplotlib.figure import Figure
@@ -153,7 +153,7 @@ def _chosen(geometry: Geometry, topics: Sequence[str] | None) -> list[int]:
 
 def _panels(
     geometry: Geometry, chosen: list[int], width: float, height: float
-) -> tuple["Figure", list[Any]]:
+) -> tuple[Figure, list[Any]]:
     if not chosen:
         raise InputError("there is no topic that this plot can show")
     columns = math.ceil(math.sqrt(len(chosen)))

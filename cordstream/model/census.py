@@ -29,7 +29,7 @@ class Census(msgspec.Struct, eq=False):
         return cls(listed, *map(np.zeros, shapes))
 
     @classmethod
-    def merge(cls, cells: int, parts: Iterable["Census"]) -> Self:
+    def merge(cls, cells: int, parts: Iterable[Census]) -> Self:
         whole = cls.empty(cells)
         for part in parts:
             whole._include(part.ids)
@@ -47,7 +47,7 @@ class Census(msgspec.Struct, eq=False):
         pairs = zip(self.ids.tolist(), self.users.tolist(), strict=True)
         return {segment: round(users) for segment, users in pairs if users}
 
-    def of(self, ids: Iterable[int]) -> "Census":
+    def of(self, ids: Iterable[int]) -> Census:
         """Only these segments, which are in rising order. Each has a row, even if it is empty."""
         chosen = Census.empty(self.histograms.shape[1], ids)
         wanted, held = np.isin(self.ids, chosen.ids), np.isin(chosen.ids, self.ids)
@@ -60,9 +60,9 @@ class Census(msgspec.Struct, eq=False):
         counted = np.clip(np.arange(1, WEIGHT_BINS + 1) - round(100 * min_weight, 6), 0, 1)
         return np.asarray(self.users + self.seconds @ counted)
 
-    def equals(self, other: "Census") -> bool:
+    def equals(self, other: Census) -> bool:
         ids = np.union1d(self.ids, other.ids)
-        return all(map(np.array_equal, self.of(ids)._arrays, other.of(ids)._arrays))
+        return all(map(np.array_equal, self.of(ids)._arrays, other.of(ids)._arrays, strict=True))
 
     def count(self, geometry: Geometry, records: Array, sign: int = 1) -> None:
         """Add profiles' records, by what was published for them. A sign of -1 takes them out."""
@@ -73,7 +73,7 @@ class Census(msgspec.Struct, eq=False):
         rows[1, seconds == 0] = -1
         _count(rows, bins, levels, float(sign), geometry.offsets, *self._arrays)
 
-    def forget_empty(self) -> "Census":
+    def forget_empty(self) -> Census:
         return self.of(self.ids[(self.users != 0) | self.seconds.any(axis=1)])
 
     @property

@@ -59,14 +59,14 @@ class Draft:
         np.fill_diagonal(apart, np.inf)
         return np.asarray(apart.min(axis=1))
 
-    def without_small(self, least_users: float) -> "Draft":
+    def without_small(self, least_users: float) -> Draft:
         """The smallest segment goes first, since its users may lift another over the bar."""
         draft = self
         while len(draft) > 1 and draft.users.min() < least_users:
             draft = Draft(self.points, np.delete(draft.centroids, draft.users.argmin(), axis=0))
         return draft
 
-    def toward(self, targets: Array, step: float = 1, among: Array | bool = True) -> "Draft":
+    def toward(self, targets: Array, step: float = 1, among: Array | bool = True) -> Draft:
         """Move the centroids that are further from their targets than chance would put them."""
         geometry = self.points.geometry
         chance = geometry.spread(targets) * (_STALE + 3 / np.maximum(self.users, 1))
@@ -78,7 +78,7 @@ class Draft:
             self.points, self.centroids + step * stale[:, None] * (targets - self.centroids)
         )
 
-    def merged(self) -> "Draft":
+    def merged(self) -> Draft:
         """With the two segments merged whose merger adds least to the cost (Ward's rule)."""
         users = np.maximum(self.users, 1e-9)
         apart = self.points.geometry.between(self.members, self.members)
@@ -109,7 +109,7 @@ class Draft:
         users = points.counts @ (gains > 0)
         return np.asarray(found[order[users[order] >= least_users]])
 
-    def with_newcomer(self, centroid: Array, overshoot: float = 0) -> "Birth":
+    def with_newcomer(self, centroid: Array, overshoot: float = 0) -> Birth:
         """A centroid that overshoots, away from the nearest other, wins fewer users."""
         geometry = self.points.geometry
         if overshoot:

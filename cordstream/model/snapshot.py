@@ -23,11 +23,11 @@ class Sample(NamedTuple):
     weights: Array | None = None
 
     @classmethod
-    def of(cls, users: Users) -> "Sample":
+    def of(cls, users: Users) -> Sample:
         return cls(users.levels, users.scaled_from)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Sample"]) -> "Sample":
+    def concatenate(cls, parts: Sequence[Sample]) -> Sample:
         """Of samples that `of` made."""
         levels, scaled_from, _ = zip(*parts, strict=True)
         return cls(np.concatenate(levels), np.concatenate(scaled_from))

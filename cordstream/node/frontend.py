@@ -70,7 +70,7 @@ class Frontend:
         return self._decoders.of(self._topics)
 
     @property
-    def event_input(self) -> "EventInput":
+    def event_input(self) -> EventInput:
         from cordstream.node.event_input import EventInput  # it loads pyarrow
 
         if (events := self._events) is None or events.topics is not self._topics:
@@ -93,8 +93,8 @@ class Frontend:
     def take_queued(self, wait_s: float) -> Iterator[Queued]:
         """For the loop's thread.
 
-        It waits on an event. `SimpleQueue.get` can block for ever on Python 3.11 if a signal
-        arrives just as its timeout ends.
+        It waits on an event. `SimpleQueue.get` has been seen to block for ever when a signal
+        arrived just as its timeout ended.
         """
         self._arrived.wait(wait_s)
         self._arrived.clear()
@@ -112,7 +112,7 @@ class Frontend:
         try:
             if status.kafka == "up":
                 status = replace(status, lag=self._lag_threads.submit(ask_lag).result(_ASK_LAG_S))
-        except (TimeoutError, CordstreamError, RuntimeError):
+        except TimeoutError, CordstreamError, RuntimeError:
             status = replace(status, kafka="down")
             if status.role == "worker":
                 status = replace(status, ready=False, waiting_for="Kafka")

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from cordstream.clock import Clock
 from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.store.database import DamagedError, DiskError
 from cordstream.transports.kafka.interface import KafkaError, RefusedError
 
-Job: TypeAlias = Generator[None, None, Any]
+type Job = Generator[None, None, Any]
 """A generator that yields whenever it has to wait, so that the loop goes on meanwhile."""
 
 STOPS_THE_NODE = (RefusedError, DiskError, DamagedError)

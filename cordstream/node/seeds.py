@@ -19,7 +19,7 @@ class Seeds(NamedTuple):
     logins: bytes  # the identities that those which are aliases lead to
 
     @classmethod
-    def concatenate(cls, parts: list["Seeds"]) -> "Seeds":
+    def concatenate(cls, parts: list[Seeds]) -> Seeds:
         samples, logins = zip(*parts, strict=True)
         return cls(Sample.concatenate(samples), b"".join(logins))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from cordstream.schema.batch import Rejection
 from cordstream.schema.limits import MAX_ID_BYTES
 from cordstream.schema.texts import Texts
 
-Column: TypeAlias = Any  # a pyarrow.Array of strings, numbers or times; pyarrow has no stubs
+type Column = Any  # a pyarrow.Array of strings, numbers or times; pyarrow has no stubs
 
 
 _encode_json = msgspec.json.Encoder(enc_hook=str).encode
@@ -34,12 +34,12 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.places)
 
-    def at(self, places: Array) -> "Chunk":
+    def at(self, places: Array) -> Chunk:
         """The same rows, whose places so far were indexes into these."""
         rejections = [Rejection(int(places[at]), why) for at, why in self.rejections]
         return Chunk(self.columns, places[self.places], rejections, self.ignored)
 
-    def interleaved(self, other: "Chunk") -> "Chunk":
+    def interleaved(self, other: Chunk) -> Chunk:
         """The rows of both, in order of place. A column of two types becomes text."""
         places, columns = np.concatenate([self.places, other.places]), dict(other.columns)
         order = np.argsort(places, kind="stable")
@@ -58,13 +58,13 @@ class Chunk:
     def get(self, name: str) -> Column:
         return self.columns[name] if name in self.columns else pa.nulls(len(self), pa.string())
 
-    def where(self, kept: Array) -> "Chunk":
+    def where(self, kept: Array) -> Chunk:
         if kept.all():
             return self
         columns = {name: column.filter(kept) for name, column in self.columns.items()}
         return Chunk(columns, self.places[kept], self.rejections, self.ignored)
 
-    def coded(self, names: Sequence[str]) -> "Chunk":
+    def coded(self, names: Sequence[str]) -> Chunk:
         """The same rows, with a byte for each cell of those named columns that have few values."""
         columns = dict(self.columns)
         for name in names:

@@ -44,7 +44,7 @@ class LevelRule(NamedTuple):
             return cls(edges, 0)  # they were chosen for plain counts
         return cls(edges, max(_DEFAULT_MAX_VIEWS, 4 * max(own[-1] for own in edges)))
 
-    def at_quantiles(self, counts: Array, quantiles: Sequence[float]) -> "LevelRule":
+    def at_quantiles(self, counts: Array, quantiles: Sequence[float]) -> LevelRule:
         """With edges that split each topic's readers at these shares."""
         if self.max_views:
             totals = counts.sum(axis=1, keepdims=True)

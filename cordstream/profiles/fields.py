@@ -45,7 +45,7 @@ class Fields:
         columns: Sequence[str] | None = None,
         is_open: bool = False,
         categories: Iterable[str] = (),
-    ) -> "Fields":
+    ) -> Fields:
         """The config first, then its preset, or else the usual names among a file's `columns`.
 
         An open file, such as JSON lines, may later have fields that are not among its columns.

@@ -66,7 +66,7 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("id must be a column's name, or false")
         try:
             "a".encode(self.encoding)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise InputError(f"unknown encoding {shorten(self.encoding)}") from None
 
 
@@ -169,16 +169,16 @@ class EventSettings(msgspec.Struct, frozen=True, kw_only=True):
         if self.key and len(self.key.reveal()) < MIN_KEY_CHARS:
             raise InputError(f"key needs {MIN_KEY_CHARS} random characters or more")
 
-    def inheriting(self, max_views: int | None) -> "EventSettings":
+    def inheriting(self, max_views: int | None) -> EventSettings:
         """With a state's `max_views`, unless these settings have their own."""
         return replace(self, max_views=max_views) if self.max_views is None else self
 
-    def following(self, former_names: Mapping[str, str | None]) -> "EventSettings":
+    def following(self, former_names: Mapping[str, str | None]) -> EventSettings:
         """For a schema in which topics that these rules name were renamed, or else removed."""
         rules = {url: former_names.get(topic, topic) or "" for url, topic in self.rules.items()}
         return replace(self, rules=rules)
 
-    def counting(self, stored_max_views: int | None = None) -> "CountingSettings":
+    def counting(self, stored_max_views: int | None = None) -> CountingSettings:
         half_life = self.half_life and float(self.half_life)
         return CountingSettings(half_life, self.edges, self.inheriting(stored_max_views).max_views)
 

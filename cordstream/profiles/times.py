@@ -114,5 +114,5 @@ def _from_text(form: str | None, cell: str) -> int:
     try:
         moment = datetime.strptime(cell.strip(), form) if form and strptime else _moment(folded)
         return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 + 1e-3)
-    except (ValueError, OverflowError, re.error):
+    except ValueError, OverflowError, re.error:
         return _UNREADABLE

@@ -32,7 +32,7 @@ def split_label(label: str) -> list[str]:
     """A cell is one topic, or a JSON list of them."""
     try:
         items = msgspec.json.decode(label, type=list) if label.startswith("[") else [label]
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         items = [label]
     return [
         text for item in items if (text := cell_text(item).strip()) and not is_unknown(fold(text))

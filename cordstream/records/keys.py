@@ -47,7 +47,7 @@ class KeyIndex:
     def clear(self, part: int) -> None:
         self._slots[part].view(np.uint8)[:], self._used[part] = 0, 0
 
-    def put(self, keys: Array, values: Array, parts: Array | None = None) -> "KeyIndex":
+    def put(self, keys: Array, values: Array, parts: Array | None = None) -> KeyIndex:
         """A later value replaces an earlier one."""
         _put(self._slots, self._used, self.room, keys, _parts(keys, parts), values)
         return self
@@ -59,7 +59,7 @@ class KeyIndex:
         return values
 
     @classmethod
-    def of_rows(cls, keys: Array) -> "KeyIndex":
+    def of_rows(cls, keys: Array) -> KeyIndex:
         """Each identity's last row."""
         return cls(2 * len(keys)).put(keys, np.arange(len(keys)))
 

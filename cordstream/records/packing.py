@@ -9,7 +9,7 @@ by how many more groups are all zero. Cap'n Proto packs its messages in much the
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cordstream.compiled.ops import copy_bytes, popcount, word_at
 from cordstream.records.keys import IDENTITY, identities_of
 from cordstream.schema.texts import Texts
 
-Row: TypeAlias = tuple[memoryview, memoryview]
+type Row = tuple[memoryview, memoryview]
 """Packed records end to end, and their texts end to end."""
 
 _IDENTITY_BYTES = IDENTITY.itemsize
@@ -55,7 +55,7 @@ class Packed:
         )
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Packed"]) -> Self:
+    def concatenate(cls, parts: Sequence[Packed]) -> Self:
         return cls(
             np.concatenate([part.identities.view(np.uint8) for part in parts]).view(IDENTITY),
             Texts.concatenate([part.records for part in parts]),
@@ -65,7 +65,7 @@ class Packed:
     def __len__(self) -> int:
         return len(self.identities)
 
-    def __getitem__(self, rows: Array) -> "Packed":
+    def __getitem__(self, rows: Array) -> Packed:
         return Packed(self.identities.take(rows), self.records[rows], self.texts[rows])
 
     @property

@@ -4,13 +4,11 @@ It is the time of one of the newest views, but not the very newest, so one wrong
 nothing. It stands still while no events come, and never runs ahead of the real clock.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from cordstream.compiled import Array
 
-Newest: TypeAlias = list[tuple[int, int]]
+Newest = list[tuple[int, int]]
 """The newest views, newest first: each one's time, and a few bits of its reader's key."""
 
 _LEAST_VIEWS, _MOST_VIEWS = 3, 100

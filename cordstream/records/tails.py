@@ -5,7 +5,6 @@ same home. So a click costs the same however long its reader's history is.
 """
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -21,7 +20,7 @@ from cordstream.schema.texts import Texts
 
 ARCHIVE_VIEWS, MOST_ARCHIVES = 64, 1024  # beyond that, a new archive replaces the oldest
 
-Links: TypeAlias = list[tuple[int, bytes]]
+type Links = list[tuple[int, bytes]]
 """Times, and the person's other ids. `records.people` says which."""
 
 _HASHED = b"\xff"  # no id starts so, since none is anything but UTF-8

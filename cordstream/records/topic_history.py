@@ -37,14 +37,14 @@ class TopicHistory(msgspec.Struct, frozen=True, dict=True):
     def schema(self) -> Schema:
         return self.editions[-1].schema
 
-    def extends(self, other: "TopicHistory") -> bool:
+    def extends(self, other: TopicHistory) -> bool:
         return self.editions[: len(other.editions)] == other.editions
 
     def find(self, schema: Schema) -> int:
         """The last edition that has this schema, or -1."""
         return max((n for n, one in enumerate(self.editions) if one.schema == schema), default=-1)
 
-    def revised(self, schema: Schema, renames: Mapping[str, str]) -> "TopicHistory":
+    def revised(self, schema: Schema, renames: Mapping[str, str]) -> TopicHistory:
         """With one more edition. `renames` gives each renamed topic's former name."""
         last = self.editions[-1]
         known = dict(zip(last.schema.names, last.ids, strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ from cordstream.schema.memberships import MEMBERSHIP
 from cordstream.schema.texts import Texts
 from cordstream.schema.topics import Schema
 
-Blob: TypeAlias = bytes | memoryview
+type Blob = bytes | memoryview
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +38,14 @@ class Users:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, chosen: Array | slice) -> "Users":
+    def __getitem__(self, chosen: Array | slice) -> Users:
         if isinstance(chosen, slice):
             return Users(self.records[chosen], self.texts[chosen])
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Users(self.records.take(rows), self.texts[rows])
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Users"]) -> Self:
+    def concatenate(cls, parts: Sequence[Users]) -> Self:
         # NumPy would copy structured records one field at a time.
         raw = np.concatenate([part.records.view(np.uint8) for part in parts])
         return cls(raw.view(parts[0].records.dtype), Texts.concatenate([p.texts for p in parts]))
@@ -73,24 +73,24 @@ class Users:
         raw = f"V{MEMBERSHIP.itemsize}"  # one copy a row, rather than one a field
         self.records["published"].view(raw)[:] = rows.view(raw)
 
-    def where(self, wanted: Array) -> "Users":
+    def where(self, wanted: Array) -> Users:
         """`self[wanted]`, with no copy if all are."""
         return self if wanted.all() else self[wanted]
 
-    def profiles(self) -> "Users":
+    def profiles(self) -> Users:
         """Without the records of erasures."""
         return self.where(is_profile(self.records))
 
-    def present(self) -> "Users":
+    def present(self) -> Users:
         """Without the records that say that a user is absent."""
         return self.where(~is_absent(self.records))
 
-    def latest(self) -> "Users":
+    def latest(self) -> Users:
         """Each user's last record."""
         keys = self.identities
         return self.where(KeyIndex.of_rows(keys).get(keys) == np.arange(len(keys)))
 
-    def anonymous(self) -> "Users":
+    def anonymous(self) -> Users:
         """As they may be stored: of an erased user only the identity and the times remain."""
         gone = is_removal(self.records)
         if not gone.any():
@@ -103,7 +103,7 @@ class Users:
         records[gone] = blank
         return Users(records, self.texts).without_ids(gone)
 
-    def without_ids(self, chosen: Array) -> "Users":
+    def without_ids(self, chosen: Array) -> Users:
         records, skipped = self.records, self.records["id_size"] * chosen
         records["id_size"] -= skipped
         return Users(records, self.texts.part(skipped, text_sizes(records)))
@@ -145,12 +145,12 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
             ]
         )
 
-    def upgraded(self) -> "Layout":
+    def upgraded(self) -> Layout:
         """With the fields that this version of cordstream writes."""
         layout = msgspec.structs.replace(self, version=VERSION, fields=tuple(FIELDS))
         return layout.counting() if self.counters else layout
 
-    def counting(self) -> "Layout":
+    def counting(self) -> Layout:
         """With room for click counters, which a state gets at its first event and never loses."""
         counters = (
             ("latest", "<i8", ()),  # the time of the newest view
@@ -162,7 +162,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, kw_only=True):
         )
         return msgspec.structs.replace(self, counters=counters)
 
-    def with_topics(self, schema: Schema, edition: int) -> "Layout":
+    def with_topics(self, schema: Schema, edition: int) -> Layout:
         layout = msgspec.structs.replace(self, schema=schema, edition=edition)
         return layout.counting() if self.counters else layout
 

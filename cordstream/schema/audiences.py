@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -12,8 +12,8 @@ from cordstream.schema.limits import MAX_RULE_CHARS, MAX_SEEDS
 from cordstream.schema.topics import Level
 from cordstream.schema.units import Duration
 
-Comparator: TypeAlias = Literal["=", "!=", "<", "<=", ">", ">="]
-IabId: TypeAlias = Annotated[int, Meta(ge=1)] | Annotated[str, Meta(pattern="^[0-9]{1,9}$")]
+type Comparator = Literal["=", "!=", "<", "<=", ">", ">="]
+type IabId = Annotated[int, Meta(ge=1)] | Annotated[str, Meta(pattern="^[0-9]{1,9}$")]
 ID_PATTERN = r"[A-Za-z0-9_-]{1,40}"
 RESERVED = ("and", "or", "not", "in", "core", "tier", "last_seen", "recency")
 
@@ -48,15 +48,15 @@ class SeenWithin(_Node, frozen=True):
 
 
 class Not(_Node, frozen=True):
-    part: "Rule"
+    part: Rule
 
 
 class Joined(_Node, frozen=True):
     word: Literal["and", "or"]
-    parts: tuple["Rule", ...]
+    parts: tuple[Rule, ...]
 
 
-Rule: TypeAlias = LevelIs | InSegment | IsCore | TierIs | SeenWithin | Not | Joined
+type Rule = LevelIs | InSegment | IsCore | TierIs | SeenWithin | Not | Joined
 
 
 class TopicEffect(Struct, frozen=True):

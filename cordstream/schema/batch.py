@@ -48,7 +48,7 @@ class ProfileBatch:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Array | slice) -> "ProfileBatch":
+    def __getitem__(self, rows: Array | slice) -> ProfileBatch:
         return ProfileBatch(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 

@@ -47,7 +47,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.ts)
 
-    def __getitem__(self, chosen: Array | slice) -> "Events":
+    def __getitem__(self, chosen: Array | slice) -> Events:
         if not isinstance(chosen, slice) and chosen.dtype == bool:
             chosen = slice(None) if chosen.all() else np.flatnonzero(chosen)
         return Events(*(getattr(self, field.name)[chosen] for field in fields(self)))
@@ -68,7 +68,7 @@ class Events:
         return cls(users, *columns, Texts.empty(size) if others is None else others)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Events"]) -> "Events":
+    def concatenate(cls, parts: Sequence[Events]) -> Events:
         if len(parts := [part for part in parts if len(part)] or parts[:1]) == 1:
             return parts[0]
         users, *columns, others = ([getattr(p, field.name) for p in parts] for field in fields(cls))
@@ -76,7 +76,7 @@ class Events:
         return cls(Texts.concatenate(users), *joined, Texts.concatenate(others))  # type: ignore[call-arg, arg-type]
 
     @classmethod
-    def interleave(cls, parts: Sequence["Events"]) -> "Events":
+    def interleave(cls, parts: Sequence[Events]) -> Events:
         """In order of place. Rows of one place keep the order of the parts."""
         events = cls.concatenate(parts)
         return (

@@ -28,7 +28,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.kinds)
 
-    def __getitem__(self, rows: Array | slice) -> "Outcomes":
+    def __getitem__(self, rows: Array | slice) -> Outcomes:
         return Outcomes(self.users[rows], self.campaigns[rows], self.kinds[rows], self.marks[rows])
 
 

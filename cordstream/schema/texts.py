@@ -27,7 +27,7 @@ class Texts:
     def from_packed(cls, data: bytes | memoryview | Array, sizes: Array) -> Self:
         """Texts that lie end to end in `data`."""
         sizes = sizes.astype(np.int64)
-        buffer = np.frombuffer(memoryview(data).toreadonly(), np.uint8)  # type: ignore[arg-type]
+        buffer = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
         return cls(buffer, np.cumsum(sizes) - sizes, sizes)
 
     @classmethod
@@ -45,14 +45,14 @@ class Texts:
         return cls(np.frombuffer(b"", np.uint8), *np.zeros((2, count), np.int64))
 
     @classmethod
-    def joined(cls, *columns: "Texts") -> Self:
+    def joined(cls, *columns: Texts) -> Self:
         """For each row, the columns' texts end to end."""
         order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
         sizes = np.sum([column.sizes for column in columns], axis=0)
         return cls.from_packed(cls.concatenate(columns)[order].packed(), sizes)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Texts"]) -> Self:
+    def concatenate(cls, parts: Sequence[Texts]) -> Self:
         data = np.concatenate([part.data for part in parts])
         data.flags.writeable = False
         shifts = np.cumsum([0, *(len(part.data) for part in parts)])
@@ -62,14 +62,14 @@ class Texts:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, chosen: Array | slice) -> "Texts":
+    def __getitem__(self, chosen: Array | slice) -> Texts:
         return Texts(self.data, self.starts[chosen], self.sizes[chosen])
 
-    def part(self, starts: Array | int, sizes: Array) -> "Texts":
+    def part(self, starts: Array | int, sizes: Array) -> Texts:
         """Some bytes of each."""
         return Texts(self.data, self.starts + starts, sizes.astype(np.int64))
 
-    def compact(self) -> "Texts":
+    def compact(self) -> Texts:
         """The same texts, in a buffer that holds nothing else."""
         return Texts.from_packed(self.packed(), self.sizes)
 

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import msgspec
 
 from cordstream.schema.errors import InputError, shorten
 from cordstream.schema.limits import MAX_CELLS, MAX_LEVELS, MAX_NAME_CHARS, MAX_TOPICS
 
-Level: TypeAlias = str | int | float
-Positions: TypeAlias = Literal["equal", "frequency"] | tuple[float, ...]
+type Level = str | int | float
+type Positions = Literal["equal", "frequency"] | tuple[float, ...]
 
 UNKNOWN = 255
 """The rank that stands for an unknown level in a uint8 array of ranks."""

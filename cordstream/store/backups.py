@@ -80,7 +80,7 @@ def _erasures(folder: Path, layout: Layout, force: bool) -> Array | None:
             problem = "is not the one that this backup was taken from"
         else:
             return None
-    except (sqlite3.DatabaseError, msgspec.DecodeError, TypeError):
+    except sqlite3.DatabaseError, msgspec.DecodeError, TypeError:
         problem = "is too damaged to say who was erased since the backup"
     if not force:
         raise CordstreamError(

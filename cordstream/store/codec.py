@@ -1,6 +1,6 @@
 """Models and other structs as bytes: LZ4 around msgpack, with arrays as an extension type."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import lz4.frame
 import msgspec
@@ -9,7 +9,6 @@ from msgspec import msgpack
 
 from cordstream.schema.errors import CordstreamError
 
-T = TypeVar("T")
 _ARRAY = 1
 
 
@@ -17,7 +16,7 @@ def dumps(value: object) -> bytes:
     return bytes(lz4.frame.compress(msgpack.encode(value, enc_hook=_encode), content_checksum=True))
 
 
-def loads(data: bytes, kind: type[T]) -> T:
+def loads[T](data: bytes, kind: type[T]) -> T:
     try:
         packed = lz4.frame.decompress(data)
         return msgpack.decode(packed, type=kind, ext_hook=_decode, dec_hook=lambda _, array: array)

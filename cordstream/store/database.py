@@ -146,7 +146,7 @@ def connect(path: Path, mode: str = "mode=rw") -> sqlite3.Connection:
     return connection
 
 
-def open_for_writing(folder: Path) -> "Database":
+def open_for_writing(folder: Path) -> Database:
     """The caller holds the lock."""
     from sqlite_utils import Database  # slow to load, and readers do without it
 
@@ -182,21 +182,21 @@ def insert(
         connection.execute(query, list(chain.from_iterable(part)))
 
 
-def migrate(database: "Database") -> None:
+def migrate(database: Database) -> None:
     """Bring the tables up to FORMAT, in the transaction that brings the records up to it."""
     from sqlite_utils import Migrations
 
     migrations = Migrations("cordstream")
 
     @migrations()
-    def format_1(database: "Database") -> None:
+    def format_1(database: Database) -> None:
         for statement in _TABLES.split(";"):
             database.execute(statement)
         database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         database.execute("PRAGMA user_version = 1")
 
     @migrations()
-    def format_2(database: "Database") -> None:
+    def format_2(database: Database) -> None:
         """Each home's census is now a blob, which is filled as the records are upgraded."""
         database.table("meta").delete_where("key IN ('census', 'peers')")
         for statement in _TABLES_OF_FORMAT_2.split(";"):

@@ -32,7 +32,7 @@ class LedgerChange(msgspec.Struct, array_like=True):
     start: int = 0  # how many marks came before these
     marks: bytes = b""
 
-    def pieces(self, most_bytes: int) -> Iterator["LedgerChange"]:
+    def pieces(self, most_bytes: int) -> Iterator[LedgerChange]:
         rows, size = max(most_bytes // 1000, 1), most_bytes // 16 * 8
         for at in range(0, len(self.totals) or len(self.forgotten[:1]), rows):
             yield LedgerChange([] if at else self.forgotten, self.totals[at : at + rows])
@@ -40,7 +40,7 @@ class LedgerChange(msgspec.Struct, array_like=True):
             yield LedgerChange(start=self.start + at // 8, marks=self.marks[at : at + size])
 
 
-def read_totals(state: "Reader", campaign: str | None = None) -> list[Total]:
+def read_totals(state: Reader, campaign: str | None = None) -> list[Total]:
     """Over all the homes: for each target of one campaign, or else for everyone in each."""
     if state.layout.version == 1:
         return []
@@ -57,7 +57,7 @@ def read_totals(state: "Reader", campaign: str | None = None) -> list[Total]:
 class Ledger:
     """Its changes must be made inside one of the writer's transactions."""
 
-    def __init__(self, store: "Writer") -> None:
+    def __init__(self, store: Writer) -> None:
         self._store, self._connection = store, store.connection
         self._campaigns: frozenset[str] | None = None
         self._seen: Tally | None = None  # made when it is first needed

@@ -21,7 +21,7 @@ class Pages(NamedTuple):
     emptied: list[tuple[int]]
 
     @classmethod
-    def of(cls, users: Packed, starts: Array, addresses: Addresses) -> "Pages":
+    def of(cls, users: Packed, starts: Array, addresses: Addresses) -> Pages:
         """Users in order of address, on the pages at `starts`, of which the full ones split."""
         places = addresses.of(users.identities)
         bounds = np.append(np.searchsorted(places, starts), len(users))

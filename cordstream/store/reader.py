@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -42,7 +42,6 @@ from cordstream.store.serving import Serving
 if TYPE_CHECKING:
     from cordstream.algorithms.cf_tree import Tree
 
-T = TypeVar("T")
 SCAN_PAGES = 192
 _USUAL_USERS_A_PAGE = 80
 
@@ -148,20 +147,20 @@ class Reader:
             row = self.connection.execute(query, parameters).fetchone()
         return row[0] if row else None
 
-    def meta(self, key: str, kind: type[T]) -> T:
+    def meta[T](self, key: str, kind: type[T]) -> T:
         try:
             text = self._value("SELECT value FROM meta WHERE key = ?", key)
             return msgspec.json.decode(text or "{}", type=kind)
         except (msgspec.DecodeError, TypeError) as error:
             raise DamagedError(self.folder, f"{key}: {error}") from None
 
-    def _decode(self, data: bytes | None, kind: type[T]) -> T | None:
+    def _decode[T](self, data: bytes | None, kind: type[T]) -> T | None:
         try:
             return None if data is None else codec.loads(data, kind)
         except CordstreamError as error:
             raise DamagedError(self.folder, error) from None
 
-    def blob(self, name: str, kind: type[T]) -> T | None:
+    def blob[T](self, name: str, kind: type[T]) -> T | None:
         return self._decode(self._value("SELECT data FROM blobs WHERE name = ?", name), kind)
 
     def stored_model(self, version: int) -> Model | None:
@@ -227,7 +226,7 @@ class Reader:
         size = self._value("SELECT total(length(records)) FROM journal")
         return int(size) // self.layout.dtype.itemsize
 
-    def tree(self) -> "Tree":
+    def tree(self) -> Tree:
         """The summary as last saved."""
         from cordstream.model.summary import SavedSummary, restore_tree
 

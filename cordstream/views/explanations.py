@@ -51,7 +51,7 @@ class Subject(NamedTuple):
     last_seen: int | None = None
 
     @classmethod
-    def of(cls, record: Any) -> "Subject":
+    def of(cls, record: Any) -> Subject:
         return cls(record["levels"], int(record["scaled_from"]), int(last_seen(record)))
 
 

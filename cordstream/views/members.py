@@ -83,5 +83,5 @@ def _page(state: Reader, judge: Judge, core_only: bool, cursor: int, limit: int)
         if len(rows) > room:
             rows, cursor = rows[:room], int(addresses[rows[room]])
         columns = users.ids[rows].strings(), weights[rows].tolist(), core[rows].tolist()
-        members += map(Member, *columns)
+        members += map(Member, *columns, strict=True)
     return Members(state.catalogue.version, members, f"{cursor:x}" if cursor < end else None)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cordstream.algorithms.cf_tree import Tree
 
 
-def describe_status(state: Reader, users: int, tree: "Tree") -> Status:
+def describe_status(state: Reader, users: int, tree: Tree) -> Status:
     model, checkpoint = state.model, state.checkpoint
     status = Status(
         users=users,

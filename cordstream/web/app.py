@@ -50,7 +50,7 @@ class App:
         request = Request(scope, protocol, item, self._budget)
         try:
             response = await self._answer(route, request)
-        except (RSGIProtocolClosed, RSGIReadError):
+        except RSGIProtocolClosed, RSGIReadError:
             return  # the client has gone
         finally:
             self._budget.release(request)
@@ -115,7 +115,7 @@ class App:
                 with suppress(CordstreamError):
                     await self._backend.send(CountRefusal(route.path, str(error)))
             return problem(error.status, str(error))
-        except (RSGIProtocolClosed, RSGIReadError):
+        except RSGIProtocolClosed, RSGIReadError:
             raise
         except Exception:
             log.exception("a request failed", route=route and route.path)  # never with the id

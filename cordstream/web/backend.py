@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cordstream.commands.channel import CommandClient
 from cordstream.commands.definitions import Command, Query
@@ -17,7 +17,6 @@ from cordstream.web.presenting import Presenter
 from cordstream.web.requests import View
 from cordstream.wire.profiles import Decoders, ProfileDecoder
 
-T = TypeVar("T")
 _MOST_WRITES = 32
 _MOST_VIEWS = 64
 
@@ -59,7 +58,7 @@ class Backend:
         pairs = zip(found.memberships, found.records, strict=True)
         return [membership and present(membership, record, view) for membership, record in pairs]
 
-    async def view(self, describe: Callable[..., T], *arguments: object) -> T:
+    async def view[T](self, describe: Callable[..., T], *arguments: object) -> T:
         """Run a slow read off the event loop."""
         if self._views >= _MOST_VIEWS:
             raise RequestError(429, "too many slow reads are waiting")

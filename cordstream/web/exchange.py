@@ -1,7 +1,7 @@
 """One request and its response, over granian's RSGI."""
 
 from http import HTTPStatus
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -10,7 +10,6 @@ from cordstream.schema.errors import RequestError
 from cordstream.web.bodies import BodyBudget
 from cordstream.wire.bodies import JSON, MSGPACK, NDJSON
 
-T = TypeVar("T")
 Headers = list[tuple[str, str]]
 
 _MEDIA_TYPES = {
@@ -76,7 +75,7 @@ class Request:
         self.headers = scope.headers
         self.item = item  # the path's `{id}`, decoded
 
-    def query(self, kind: type[T]) -> T:
+    def query[T](self, kind: type[T]) -> T:
         if not (text := self._scope.query_string):
             return kind()
         try:
@@ -109,7 +108,7 @@ class Request:
             raise RequestError(413, f"the body may be up to {most:,} bytes")
         return await self._budget.read(self, self._protocol, most)
 
-    async def document(self, kind: type[T], most: int) -> T:
+    async def document[T](self, kind: type[T], most: int) -> T:
         decode: Any = msgspec.msgpack.decode if self.media_type == MSGPACK else msgspec.json.decode
         try:
             document: T = decode(await self.body(most), type=kind)

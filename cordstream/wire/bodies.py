@@ -73,7 +73,7 @@ def split_events(body: bytes, media_type: str) -> list[bytes]:
 def _is_json(text: bytes) -> bool:
     try:
         return bool(decode_json(msgspec.json.Decoder(msgspec.Raw), text))
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return False
 
 

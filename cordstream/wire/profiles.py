@@ -152,7 +152,7 @@ class ProfileDecoder:
         try:
             value = unpacker.unpack()
             shown = shorten(value)
-        except (ValueError, TypeError, RecursionError, OverflowError):
+        except ValueError, TypeError, RecursionError, OverflowError:
             value, shown = None, "(unreadable)"
         if fault == Fault.UNKNOWN_TOPIC:
             hint = suggest(value, self.schema.names) if suggests and isinstance(value, str) else ""

@@ -8,7 +8,7 @@ import msgspec
 _ESCAPES = re.compile(rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}")
 
 
-def decode_json(decoder: "msgspec.json.Decoder[Any]", text: bytes) -> Any:
+def decode_json(decoder: msgspec.json.Decoder[Any], text: bytes) -> Any:
     r"""A lone surrogate spoils only the string that it is in, and only if that string is read.
 
     msgspec refuses one anywhere in a text, but skips over a byte that is not UTF-8.

@@ -29,7 +29,7 @@ def assert_mirrored(daemon, servers, **options):
     def equal():
         found = contents(servers, **options) or {}
         served = daemon.client.lookup_many(found)
-        return len(found) == users and all(map(agree, found.values(), served))
+        return len(found) == users and all(map(agree, found.values(), served, strict=True))
 
     until(equal, every=0.2)
 

@@ -148,7 +148,7 @@ def test_mutated_messages_are_refused_or_read_as_msgpack_reads_them():
     for index, user, ranks in zip(kept, batch.ids.strings(), batch.levels.tolist(), strict=True):
         try:
             message = msgpack.unpackb(values[index], unicode_errors="replace", strict_map_key=False)
-        except (ValueError, TypeError):  # an ignored field that Python cannot hold
+        except ValueError, TypeError:  # an ignored field that Python cannot hold
             continue
         given_levels = message["levels"]
         if isinstance(given_levels, list):

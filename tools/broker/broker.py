@@ -1,4 +1,4 @@
-"""Run a single-node Apache Kafka, in KRaft mode, from its Maven jars. Needs Java 17 and Maven."""
+"""Run a single-node Apache Kafka, in KRaft mode, from its Maven jars. Needs Java and Maven."""
 
 import argparse
 import base64
@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=9092)
     port = parser.parse_args().port
     if absent := missing_tools():
-        sys.exit(f"tools/kafka needs Java 17 and Maven; not found: {', '.join(absent)}")
+        sys.exit(f"tools/kafka needs Java 25 and Maven 3.10; not found: {', '.join(absent)}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="kafka-") as folder:
         broker = Broker(Path(folder), port)

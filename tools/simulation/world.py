@@ -144,7 +144,7 @@ class World:
                 machine.folder, machine.config, machine.make_role, machine.monitor, Inline()
             )
             act(machine.node)
-        except (Crash, DiskError):
+        except Crash, DiskError:
             self.kill(machine)
             return False
         finally:

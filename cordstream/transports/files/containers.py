@@ -91,7 +91,7 @@ def _plain(column: Column) -> Column:
         return column
     try:
         return column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return from_values(column.to_pylist(), structured=True)
 
 

@@ -11,6 +11,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, compress, islice
 from pathlib import Path
@@ -25,7 +26,15 @@ from cordstream.transports.files import limits
 from cordstream.wire.envelopes import opened
 
 _PIECE = 1024 * 1024
-_DAMAGE = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+)
 
 
 class Block(NamedTuple):
@@ -134,12 +143,12 @@ class Input:
         self.cleanup.enter_context(file)
         return file  # type: ignore[no-any-return]
 
-    def _advance(self, cursor: "_Cursor", expanded: int) -> None:
+    def _advance(self, cursor: _Cursor, expanded: int) -> None:
         check_expansion(cursor.tell(), expanded)
         self.progress = None if self._pipe else min(cursor.tell() / max(self.size(), 1), 1)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], "_Cursor"]]:
+    def _open(self) -> Iterator[tuple[IO[bytes], _Cursor]]:
         cursor = _Cursor(self)
         try:
             with _decompressed(io.BufferedReader(cursor, 64 * 1024)) as stream:
@@ -181,9 +190,7 @@ def _decompressed(file: io.BufferedReader) -> Any:
 
         return lz4.frame.open(file)
     if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        import pyarrow  # the zstandard package reads a truncated stream without complaint
-
-        return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
+        return zstd.open(file)
     if magic.startswith(b"Obj\x01"):
         from cordstream.transports.files.avro import as_json_lines
 

@@ -1,14 +1,14 @@
 """What cordstream needs of a Kafka client. Every call raises `KafkaError` rather than skip."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from cordstream.compiled import Array
 from cordstream.schema.errors import CordstreamError
 
-Partition: TypeAlias = tuple[str, int]
-Offsets: TypeAlias = Mapping[Partition, int]
-Headers: TypeAlias = list[tuple[str, bytes]]
+type Partition = tuple[str, int]
+type Offsets = Mapping[Partition, int]
+type Headers = list[tuple[str, bytes]]
 
 TIMEOUT_S = 10.0  # of any one call, and of a transaction
 MAX_RECORD_BYTES = 1_000_000  # under the brokers' default; a topic may allow less
