@@ -129,7 +129,7 @@ def connect(path: Path, mode: str = "mode=rw") -> sqlite3.Connection:
     with explained(path.parent):
         uri = f"{path.absolute().as_uri()}?{mode}"
         connection = sqlite3.connect(
-            uri, 10, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=10, isolation_level=None, check_same_thread=False, uri=True
         )
         with closing_on_failure(connection):
             owner, version, tables = connection.execute(

@@ -2,12 +2,10 @@
 
 import secrets
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgpack
 import numpy as np
 
 from cordstream.compiled import Array
@@ -36,6 +34,7 @@ from cordstream.store.folding import Fold
 from cordstream.store.ledger import Ledger
 from cordstream.store.progress import Progress
 from cordstream.store.reader import Reader
+from cordstream.store.scrubbing import rewrite_journal
 from cordstream.store.serving import Serving
 from cordstream.store.strangers import Strangers
 from cordstream.store.wal import wal_turn
@@ -43,7 +42,6 @@ from cordstream.store.wal import wal_turn
 MAX_JOURNAL_BYTES = 64 * 2**20
 _JOURNAL_SHARE = 0.15
 MAX_WAL_BYTES = 128 * 2**20
-_SCRUB_MEMORY_BYTES = 16 * 2**20
 _FOLD_BYTES = 8 * 2**20  # of pages in one transaction, which bounds the pause
 
 
@@ -289,15 +287,14 @@ class Writer(Reader):
 
     def scrub(self) -> bool:
         """Leave no copy of a removed user's id in any file. False if a reader is in the way."""
-        aside = tempfile.SpooledTemporaryFile(_SCRUB_MEMORY_BYTES, dir=str(self.folder))  # noqa: SIM115
-        with self.transaction(), aside:
-            # Emptying the table frees, and so wipes, each page that may hold a stray copy.
-            aside.writelines(map(msgpack.packb, self.connection.execute("SELECT * FROM journal")))
-            aside.seek(0)
-            self.connection.execute("DELETE FROM journal")
-            rows = msgpack.Unpacker(aside)
-            self.connection.executemany("INSERT INTO journal VALUES (?, ?, ?, ?)", rows)
+        with self.transaction():
+            all(self.rewriting())
         return self.empty_wal()
+
+    def rewriting(self) -> Iterator[bool]:
+        """The first part of a scrub, in pieces. Advance it within transactions."""
+        (first, last), size = self.journal_range(), self.progress.unfolded_bytes
+        return rewrite_journal(self.connection, self.addresses.shard_count, last - first, size)
 
     def shrink(self) -> bool:
         """Give some free pages back to the file system. False once there are none."""

@@ -1,12 +1,14 @@
 """Keeping the state's files small, and free of erased ids."""
 
 import math
+from collections.abc import Iterator
 
 from cordstream.node.maintenance.folding import Folding
 from cordstream.node.maintenance.task import Turn
 from cordstream.store.writer import MAX_WAL_BYTES, Writer
 
 _SCRUB_WITHIN_S, _RETRY_SCRUB_S = 10, 2
+_PIECES_WHEN_BEHIND = 8
 _SHRINK_AFTER_S = 5
 
 
@@ -16,16 +18,28 @@ class Scrubbing:
     def __init__(self, store: Writer) -> None:
         self._store, self._seen_removals = store, 0
         self._scrub_at = -math.inf  # at once, since a crash may have come before the last scrub
+        self._pieces: Iterator[bool] | None = None  # while the journal is being written afresh
+        self._empty_wal_at = math.inf
 
     def due(self, turn: Turn) -> bool:
-        return turn.now >= self._scrub_at or self._store.removals > self._seen_removals
+        on_time = turn.now >= min(self._scrub_at, self._empty_wal_at)
+        return bool(on_time or self._pieces or self._store.removals > self._seen_removals)
 
     def step(self, turn: Turn) -> bool:
-        self._seen_removals = self._store.removals
-        if turn.now >= self._scrub_at:
-            self._scrub_at = math.inf if self._store.scrub() else turn.now + _RETRY_SCRUB_S
-        else:  # one scrub serves all the removals until then
+        store = self._store
+        if store.removals > self._seen_removals:  # one scrub serves all the removals until then
+            self._seen_removals = store.removals
             self._scrub_at = min(self._scrub_at, turn.now + _SCRUB_WITHIN_S)
+        if turn.now >= self._scrub_at and not self._pieces:
+            self._pieces, self._scrub_at = store.rewriting(), math.inf
+        if pieces := self._pieces:
+            with store.transaction():
+                count = _PIECES_WHEN_BEHIND if turn.behind else 1
+                if all(next(pieces, False) for _ in range(count)):
+                    return True
+            self._pieces, self._empty_wal_at = None, turn.now
+        if turn.now >= self._empty_wal_at:
+            self._empty_wal_at = math.inf if store.empty_wal() else turn.now + _RETRY_SCRUB_S
         return False
 
 
