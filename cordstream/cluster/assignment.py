@@ -28,7 +28,7 @@ from cordstream.schema.errors import CordstreamError, RequestError
 from cordstream.transports.kafka.interface import KafkaError, Offsets, Records
 from cordstream.transports.registry import RegistryError
 
-_BEHIND_RECORDS = 10_000
+_BEHIND_RECORDS = 20_000
 _ROUND_S, _FORCED_ROUND_S = 30, 110
 _NOTE_LOG_ENDS_EVERY_S = 2
 _SILENCE_S = 0.1

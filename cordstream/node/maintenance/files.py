@@ -8,7 +8,7 @@ from cordstream.node.maintenance.task import Turn
 from cordstream.store.writer import MAX_WAL_BYTES, Writer
 
 _SCRUB_WITHIN_S, _RETRY_SCRUB_S = 10, 2
-_PIECES_WHEN_BEHIND = 8
+_PIECES_WHEN_BEHIND = 4
 _SHRINK_AFTER_S = 5
 
 

@@ -15,7 +15,7 @@ from cordstream.node.pipeline import Pipeline
 
 _NOTE_EVERY_S = 10
 _QUIET_AFTER_S = 0.1
-_NEARLY_FULL = 0.85
+_NEARLY_FULL = 0.8
 _PIECE_BYTES, _PIECES_WHEN_BEHIND, _MOST_PIECES = 2**18, 12, 64
 
 
@@ -64,7 +64,7 @@ class Folding:
         return not turn.worked and turn.now >= max(turn.input_at + _QUIET_AFTER_S, self._rest_until)
 
     def _next_pieces(self, turn: Turn) -> int:
-        """Live traffic waits for one piece at most.
+        """Live traffic waits for one piece, or for a few more as the journal nears overflowing.
 
         Larger folds cost less for each user. They are used when nobody is waiting, and when input
         is so far behind that only throughput matters.
@@ -73,7 +73,10 @@ class Folding:
         self._pieces = min(2 * self._pieces, _MOST_PIECES) if still_quiet else 1
         if self._holds(self._noted_rows[0]):
             return _MOST_PIECES
-        return max(self._pieces, _PIECES_WHEN_BEHIND if turn.behind else 1)
+        urgency = (
+            1 if turn.behind else (self._store.journal_fill - _NEARLY_FULL) / (1 - _NEARLY_FULL)
+        )
+        return max(self._pieces, int(urgency * _PIECES_WHEN_BEHIND))
 
     def _holds(self, row: int) -> bool:
         """Whether the journal still has a row up to this one."""

@@ -8,11 +8,14 @@ from cordstream.node.maintenance.sweeping import Ageing, Fading, Sweeping
 from cordstream.node.maintenance.task import Task, Turn
 from cordstream.node.pipeline import Commit, Pipeline
 
+# Tasks do more at once when input is behind, so after a mere hiccup they would keep it behind.
+_BEHIND_AFTER_S = 1
+
 
 class Maintenance:
     def __init__(self, pipeline: Pipeline) -> None:
         self._store, self._clock = pipeline.store, pipeline.clock
-        self._input_at = self._clock.steady()
+        self._input_at = self._caught_up_at = self._clock.steady()
         self.clock_watch = ClockWatch(pipeline)
         self.sweeping, self.folding = Sweeping(pipeline), Folding(pipeline)
         self.audience_counting = AudienceCounting(pipeline)
@@ -36,7 +39,9 @@ class Maintenance:
         now = self._clock.steady()
         if consumed:
             self._input_at = now
-        turn = Turn(now, self._input_at, behind, commit, leads)
+        if not behind:
+            self._caught_up_at = now
+        turn = Turn(now, self._input_at, now > self._caught_up_at + _BEHIND_AFTER_S, commit, leads)
         for task in self._tasks:
             if task.due(turn) and task.step(turn):
                 turn = turn._replace(worked=True)

@@ -10,7 +10,7 @@ class Turn(NamedTuple):
 
     now: float
     input_at: float  # when the node last took in anything
-    behind: bool  # whether live traffic is waiting
+    behind: bool  # whether input has been piling up for a while
     commit: Commit | None  # None while the node may not change its users
     leads: bool = False
     worked: bool = False  # whether an earlier task of this turn had work
