@@ -19,6 +19,7 @@ from tools.trials import workshop
 MESSAGES, READERS, AT_ONCE = 3_000_000, 1_000_000, 5000
 AT_REST_S = 10  # a daemon gives its free pages back meanwhile
 SEGMENT = {"preset": "segment"}
+NATIVE = ["--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow"]
 
 
 def at_random():
@@ -70,7 +71,7 @@ def peer(folder, address, source, threads):
     topics, jars = Topics(address), fetch_jars(NEWEST, PEERS / "streams" / "pom.xml")
     with closing(topics.admin()) as admin:
         admin.create(topics.memberships, 4, {"cleanup.policy": "compact"})
-    java = ["java", "-Xmx1g", "-XX:+UseParallelGC", "-cp", f"{jars}/*"]
+    java = ["java", "-Xmx1g", "-XX:+UseParallelGC", *NATIVE, "-cp", f"{jars}/*"]
     group = topics.section["group"]
     arguments = address, group, source, topics.memberships, folder
     program = PEERS / "streams" / "Segments.java"
