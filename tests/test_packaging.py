@@ -1,6 +1,7 @@
 """The package away from its checkout, and its kernels with every safety net on."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -43,7 +44,7 @@ def test_the_wheel_runs_the_demo_with_no_cache_and_no_checkout(tmp_path):
         command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
     )
     assert "compiling kernels" in done.stderr
-    assert "Model 1" in done.stdout
+    assert re.search(r"Model \d+: \d+ segments", done.stdout)
 
 
 @pytest.mark.long

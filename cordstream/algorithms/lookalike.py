@@ -39,7 +39,7 @@ class Design:
         for block, topic in zip(blocks, schema.topics, strict=True):
             block[:-1, :-1] = np.tri(len(block) - 1) if topic.ordered else block[:-1, :-1]
             block[:, 0] = 0
-        self._steps = sparse.block_diag(blocks, "csr")
+        self._steps = sparse.block_diag([*map(sparse.coo_array, blocks)], "csr")
 
     def fit(self, seeds: Array, others: Array, penalty: float = _PENALTY) -> Array:
         """Each cell's score, from each profile's weight as a seed and as one of everyone."""

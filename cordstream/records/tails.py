@@ -46,6 +46,8 @@ def views_of(users: Users) -> tuple[Array, Array]:
 def links_of(users: Users, chosen: Array | bool = True) -> Iterator[tuple[int, Links]]:
     """Each chosen row that has any, with its links."""
     records = users.records
+    if not records["tail_size"].any():  # as in a state that has no counters
+        return iter(())
     skipped = records["counters"]["view_bytes"].astype(np.int64)
     texts = users.texts.part(records["id_size"] + skipped, records["tail_size"] - skipped)
     rows = np.flatnonzero((texts.sizes > 0) & chosen)

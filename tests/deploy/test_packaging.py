@@ -34,10 +34,12 @@ def test_the_trimmed_install_has_all_but_the_notebook_classes(tmp_path):
     succeed(programs / "pip", "install", "--quiet", f"{ROOT}[fast]")
     succeed(DEPLOY / "trim-image.sh", programs.parent)
     alone = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}}
-    for source in (ROOT / "cordstream").glob("*/**/[!_]*.py"):
-        module = ".".join(source.relative_to(ROOT).with_suffix("").parts)
-        if "estimators" not in module and source.stem != "protobuf":
-            succeed(programs / "python", "-c", f"import {module}", **alone)
+    modules = [
+        ".".join(source.relative_to(ROOT).with_suffix("").parts)
+        for source in (ROOT / "cordstream").glob("*/**/[!_]*.py")
+        if "estimators" not in source.parts and source.stem != "protobuf"
+    ]
+    succeed(programs / "python", "-c", f"import {', '.join(modules)}", **alone)
     clicks = {
         "user": [f"u{n % 500}" for n in range(2000)],
         "topic": [*"abcabda"] * 285 + [*"abcde"],

@@ -33,7 +33,7 @@ def aucs(X, wanted, seed=0):
         (lambda levels: levels, LogisticRegression(max_iter=1000)),
         (
             lambda levels: np.hstack([levels > n for n in range(4)]),
-            LogisticRegression(C=0.1, max_iter=1000),
+            LogisticRegression(alpha=10, max_iter=1000),
         ),
     ):
         scores.append(model.fit(coded(X[rows]), labels).decision_function(coded(X[tested])))

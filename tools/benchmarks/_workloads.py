@@ -50,7 +50,7 @@ def sparse(users, topics, seed=1):
     return np.digitize(views, [1, 2, 4, 8]).astype(np.uint8)
 
 
-def page_views(numbers):
+def page_views(numbers, topics=17):
     """A device's id and a Segment page view, for each reader's number. One in five is logged in.
 
     Each carries the reader's consent.
@@ -64,7 +64,7 @@ def page_views(numbers):
             "userId": None if number % 5 else f"login-{number}",
             "timestamp": start_ms + n,
             "context": {"consent": {"categoryPreferences": {"Advertising": True}}},
-            "properties": {"url": f"https://a.example/x{(number + n % 3) % 17}/{n % 5000}"},
+            "properties": {"url": f"https://a.example/x{(number + n % 3) % topics}/{n % 5000}"},
         }
         yield device, msgspec.json.encode(event)
 

@@ -72,6 +72,20 @@ def rows(folder, address):
     )
 
 
+def disk(folder):
+    """Each reader has three views, so a wide schema is nearly all topics that they never read."""
+    for topics in (17, 500):
+        views = page_views(np.arange(READERS).repeat(VIEWS // READERS), topics)
+        (file := folder / "views.jsonl").write_bytes(b"\n".join(view for _, view in views))
+        schema, events = schema_for(np.empty((0, topics))), {"preset": "segment"}
+        (daemon := Daemon(folder / f"{topics}", schema=schema, events=events)).run("fit", file)
+        yield (
+            topics,
+            f"{sum(path.stat().st_size for path in daemon.state.iterdir()) / READERS:.0f} B",
+        )
+
+
 def run():
     with workshop() as (folder, broker):
         table(["Page views a second", "Ours", "The release", "Ratio"], rows(folder, broker.address))
+        table(["Topics", "Disk a reader"], disk(folder))
