@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from tools.simulation.world import simulate
 
@@ -30,7 +31,7 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, get_context("fork")) as pool:
         seeds = range(options.first, options.first + options.seeds)
         try:
             struck = sum(pool.map(run, seeds, chunksize=10), Counter())
