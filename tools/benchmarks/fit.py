@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.support.daemons import COMMAND
@@ -39,6 +38,14 @@ def compare(folder, name, levels):
     )
 
 
+def uncached(named):
+    name, arguments = named
+    with tempfile.TemporaryDirectory() as kernels:
+        job = process(*COMMAND, *arguments, NUMBA_CACHE_DIR=kernels)
+        [seconds] = medians(job, rounds=1, warm_up=False)
+    return name, f"{seconds:.1f} s"
+
+
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         inputs = {
@@ -53,15 +60,16 @@ def run():
         [seconds] = medians(
             process(*COMMAND, "fit", public_file(MSNBC).resolve(), "--segments", "12"), rounds=3
         )
-        print(f"`fit {MSNBC}`: {seconds:.2f} s")
-        began = time.monotonic()
-        process(
-            *COMMAND,
-            "demo",
-            "--duration",
-            "1ms",
-            "--listen",
-            "127.0.0.1:0",
-            NUMBA_CACHE_DIR=scratch,
-        )()
-        print(f"A first start, compiling, up to its first model: {time.monotonic() - began:.1f} s")
+        print(f"`fit {MSNBC}`: {seconds:.2f} s\n")
+        write_csv(small := Path(scratch) / "small.csv", inputs["10 topics"])
+        firsts = {
+            "`fit` of 1,000 users": ("fit", small),
+            "`demo`, up to its first answers": (
+                "demo",
+                "--duration",
+                "1ms",
+                "--listen",
+                "127.0.0.1:0",
+            ),
+        }
+        table(["The first, which compiles", "Time"], map(uncached, firsts.items()))
