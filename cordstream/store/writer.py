@@ -17,6 +17,7 @@ from cordstream.model.summary import SavedSummary, Summary
 from cordstream.profiles.settings import CountingSettings
 from cordstream.records.keys import SECRET_BYTES
 from cordstream.records.packing import Row
+from cordstream.records.record import count_removals
 from cordstream.records.users import Layout, Users
 from cordstream.schema.topics import Schema
 from cordstream.store import codec, pages
@@ -74,6 +75,7 @@ class Writer(Reader):
         self.summary = Summary(self.schema, self._settings, saved)
         self.ledger, self.appended = Ledger(self), 0  # the records journalled by this writer
         self.removals = 0  # folded since this writer opened
+        self.last_removal_row = self.journal_range()[1]  # no later row removes a user
         self._fold: Fold | None = None  # one that is under way
 
     def _follow_serving(self, text: str) -> None:
@@ -127,6 +129,8 @@ class Writer(Reader):
         with self.transaction():
             insert(self.connection, "journal", "(NULL, ?, ?, ?)", rows)
             self.note(users.records)
+            if count_removals(users.records):
+                self.last_removal_row = self.journal_range()[1]
             self.progress.count_unfolded(len(users), sum(len(a) + len(b) for _, a, b in rows))
         self.appended += len(users)
 

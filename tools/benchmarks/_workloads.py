@@ -7,7 +7,7 @@ import time
 from collections import deque
 from contextlib import ExitStack
 from functools import cache
-from itertools import cycle, islice, repeat
+from itertools import batched, cycle, islice, repeat
 from pathlib import Path
 
 import msgpack
@@ -71,9 +71,10 @@ def page_views(numbers, topics=17):
 
 def send_views(topics, topic, numbers):
     producer = topics.producer(**{"compression.type": "lz4", "queue.buffering.max.messages": 0})
-    for device, view in page_views(numbers):
-        producer.produce(topic, view, device)
-    producer.flush()
+    for part in batched(page_views(numbers), 200_000, strict=False):
+        for device, view in part:
+            producer.produce(topic, view, device)
+        producer.flush()
 
 
 class Feed:

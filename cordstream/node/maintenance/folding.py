@@ -1,9 +1,11 @@
 """When to fold the journal into the pages, and when to build the summary again.
 
-Folding later means fewer page writes for each change. But an erased id stays in the pages until its
-shard is folded, so no journal row may wait long. Every 10 s the number of the newest row is noted.
-A row is due once two such notes have passed it, which is 10 to 20 s after it arrived. Ten seconds
-later it is overdue, and is folded even if that delays input.
+Folding later means fewer page writes for each change. Every 10 s the number of the newest row is
+noted, and a row is due once two such notes have passed it, which is 10 to 20 s after it arrived.
+
+Most rows can then take their time. But an erased id stays in the pages until its shard is folded,
+and a refinement waits for the summary, so the rows up to those are pressing. Folds grow while such
+a row is due. After 10 s it is overdue, and is folded even if that delays input.
 """
 
 from collections import deque
@@ -64,19 +66,19 @@ class Folding:
         return not turn.worked and turn.now >= max(turn.input_at + _QUIET_AFTER_S, self._rest_until)
 
     def _next_pieces(self, turn: Turn) -> int:
-        """Live traffic waits for one piece, or for a few more as the journal nears overflowing.
+        """Live traffic waits for one piece, or for a few more as a deadline or an overflow nears.
 
         Larger folds cost less for each user. They are used when nobody is waiting, and when input
         is so far behind that only throughput matters.
         """
         still_quiet = self._quiet(turn) and turn.input_at < self.folded_at
         self._pieces = min(2 * self._pieces, _MOST_PIECES) if still_quiet else 1
-        if self._holds(self._noted_rows[0]):
-            return _MOST_PIECES
-        urgency = (
-            1 if turn.behind else (self._store.journal_fill - _NEARLY_FULL) / (1 - _NEARLY_FULL)
-        )
-        return max(self._pieces, int(urgency * _PIECES_WHEN_BEHIND))
+        pressing = max(self._store.last_removal_row, self._awaited_row)
+        overdue, due, _ = (self._holds(min(row, pressing)) for row in self._noted_rows)
+        lateness = due * (1 - (self._note_at - turn.now) / _NOTE_EVERY_S)
+        fullness = (self._store.journal_fill - _NEARLY_FULL) / (1 - _NEARLY_FULL)
+        urgency = max(lateness, fullness, turn.behind)
+        return _MOST_PIECES if overdue else max(self._pieces, int(urgency * _PIECES_WHEN_BEHIND))
 
     def _holds(self, row: int) -> bool:
         """Whether the journal still has a row up to this one."""
