@@ -52,9 +52,8 @@ class People:
         self.readers = readers
         self.sightings: dict[int, Links] = {}  # of aliases, in order of time
         self.devices: dict[int, Links] = {}  # of logins; one that has left is kept only as a hash
-        self.kin: dict[
-            int, Links
-        ] = {}  # of suppressed ids: hashes of the others, to allow them too
+        self.kin: dict[int, Links] = {}  # of suppressed ids: the others' hashes, to allow them too
+        self.lost_a_link: set[int] = set()  # the other id may have been erased, at another home
         self._outbox: list[tuple[bytes, Act, int, int, int]] = []  # each with its sender's row
 
     def load(self, first: int, stored: Users) -> None:
@@ -167,6 +166,7 @@ class People:
             if other == device:
                 devices[at] = ts, hashed(self.readers.layout, device)
                 self.readers.changed[row] = True
+                self.lost_a_link.add(row)
                 self._send(row, device, Act.RELEASE, 0)
 
     def release(self, row: int, ts: int, login: bytes, reason: Reason) -> bool:
@@ -176,7 +176,8 @@ class People:
             return False
         dated = reason in (Reason.DATED, Reason.LATE)
         void = (one for one in before if one[1] == login and (not dated or one[0] < ts))
-        gone = set(void)
+        if gone := set(void):
+            self.lost_a_link.add(row)
         if before[-1] in gone:
             self.unlink(row)
             if reason == Reason.SUPPRESSED:

@@ -17,6 +17,7 @@ VERSION = 2
 IS_LOGIN = 1  # a flag: the id is never merged into another
 REFUSED_ALONE = 2  # a flag: consent was refused on this device while it had no login
 IS_DEVICE = 4  # a flag: the id has come as an anonymous one, and never as a login
+LOST_A_LINK = 8  # a flag: the record that this one replaces names an id that this one does not
 
 # A record is these, and then a level for each topic and the user's click counters.
 FIELDS: dict[str, DTypeLike] = {
@@ -82,7 +83,8 @@ def last_seen(records: Array) -> Array:
 
 
 def count_removals(records: Array) -> int:
-    return int(np.count_nonzero(is_removal(records)))
+    """How many leave behind an id that must be wiped: their own, or one that they linked to."""
+    return int(np.count_nonzero(is_removal(records) | (records["flags"] & LOST_A_LINK > 0)))
 
 
 def make_absent(records: Array, chosen: Array | slice = slice(None)) -> None:

@@ -9,7 +9,15 @@ from cordstream.compiled import Array
 from cordstream.records.histories import Histories
 from cordstream.records.people import People
 from cordstream.records.precedence import set_standings
-from cordstream.records.record import ALIAS, LOGIN, expire, is_absent, is_profile, is_removal
+from cordstream.records.record import (
+    ALIAS,
+    LOGIN,
+    LOST_A_LINK,
+    expire,
+    is_absent,
+    is_profile,
+    is_removal,
+)
 from cordstream.records.users import Users
 from cordstream.schema.texts import Texts
 
@@ -48,6 +56,8 @@ def _records(people: People, histories: Histories, rows: Array, stream_ms: int) 
     expire(records, empty)
     for kind, linked in ((ALIAS, people.sightings), (LOGIN, people.devices)):
         records["kind"][empty[[row in linked for row in rows[empty].tolist()]]] = kind
+    records["flags"] &= ~np.uint8(LOST_A_LINK)
+    records["flags"][np.isin(rows, [*people.lost_a_link])] |= LOST_A_LINK
     histories.write_levels(rows, records, stream_ms)
     return records
 

@@ -5,7 +5,10 @@ import pytest
 
 from cordstream.commands.definitions import Refine
 from cordstream.node.pipeline import Pipeline, Step
+from cordstream.records.people import Reason
+from cordstream.schema.events import Act, Events
 from cordstream.schema.limits import MAX_DEVICES
+from cordstream.schema.texts import Texts
 from cordstream.store.checking import problems
 from cordstream.wire.profiles import ProfileDecoder
 from tests.node.test_node import DAY
@@ -105,6 +108,22 @@ def test_two_logins_never_merge_and_a_shared_device_passes_nothing_on(local):
     local.send(("ann", None))
     local.click(*first)
     assert local.levels("ann", "bob", "tablet") == [None, ranks(t2=2), ranks(t2=2)]
+
+
+def test_a_shared_device_is_scrubbed_of_a_login_that_was_erased_at_another_home(local):
+    now_ms, device = local.clock.now_ms() - 1000, {"anonymous_id": "tablet"}
+    local.click(*views(1, 1, now_ms, user="ann", **device))
+    local.click(*views(1, 2, now_ms + 30, user="bob", **device))
+    local.wait()
+    before, acts, ts = local.store.removals, np.array([Act.RELEASE]), np.array([now_ms + 50])
+    word = Events.acts(acts, Texts.of(["tablet"]), ts, None, Texts.of(["ann"]))
+    word.marks[:] = Reason.ERASED
+    list(local.node.role.submit(word))
+    local.wait()
+    assert local.store.removals == before + 1
+    local.click(*views(1, 2, now_ms + 60, user="bob", **device))
+    local.wait()
+    assert local.store.removals == before + 1
 
 
 @pytest.mark.parametrize("no_id", ["null", "anonymous", "undefined", -1, "0000-0000", "\\N"])

@@ -89,6 +89,17 @@ def test_erased_ids_leave_every_file_within_a_minute_under_load(local):
     assert ids_in_files(local.folder, "user") == set(staying)
 
 
+@pytest.mark.parametrize("erases", [False, True])
+def test_only_a_removal_makes_folding_delay_input(local, monkeypatch, erases):
+    monkeypatch.setattr("cordstream.node.maintenance.folding._PIECE_BYTES", 2**12)
+    local.put(USERS, LEVELS), local.wait()
+    local.put(USERS, LEVELS[::-1]), local.put(USERS[:1], LEVELS[:1], ERASE * erases)
+    for _ in range(4):  # too few steps to fold in time
+        local.clock.seconds += 10
+        local.node.maintenance.step(consumed=True, behind=False, commit=local.node.role.commit)
+    assert (local.store.unfolded() == 0) == erases
+
+
 def test_users_expire_by_when_they_were_last_received(local):
     local.restart(users={"expire_after": "30d"})
     local.send(("old", profile(1, ts=1)), ("again", profile(1)))
