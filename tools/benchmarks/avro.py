@@ -12,7 +12,7 @@ from cordstream.transports.registry import Registry
 from tests.support.daemons import Daemon, schema_section
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
-from tools.benchmarks.clicks import VIEWS, page_views, timed
+from tools.benchmarks.clicks import VIEWS, random_views, timed
 from tools.broker.registry import SchemaRegistry
 from tools.trials import workshop
 
@@ -27,6 +27,10 @@ SCHEMA = record(
     **dict.fromkeys(("type", "messageId", "anonymousId"), "string"),
     userId=["null", "string"],
     timestamp={"type": "long", "logicalType": "timestamp-millis"},
+    context=record(
+        "Context",
+        consent=record("Consent", categoryPreferences={"type": "map", "values": "boolean"}),
+    ),
     properties=record("Properties", url="string"),
 )
 
@@ -41,7 +45,7 @@ def in_avro(lines, url):
 
 def run():
     with workshop() as (folder, broker), closing(SchemaRegistry(folder)) as registry:
-        lines, source = list(page_views()), Topics(broker.address)
+        lines, source = random_views(), Topics(broker.address)
         for name, values in (("json", lines), ("avro", list(in_avro(lines, registry.url)))):
             source.create(name)
             for start in range(0, VIEWS, 50_000):

@@ -14,6 +14,10 @@ from tools.trials import released_env, workshop
 VIEWS, READERS, PER_REQUEST = 600_000, 200_000, 5000
 
 
+def random_views():
+    return [view for _, view in page_views(np.random.default_rng(0).integers(0, READERS, VIEWS))]
+
+
 def timed(daemon, env, feed=None):
     """From when it is ready until its backlog is 0."""
     with daemon:
@@ -29,7 +33,7 @@ def timed(daemon, env, feed=None):
 
 def rows(folder, address):
     lines, sections = (
-        [view for _, view in page_views(np.random.default_rng(0).integers(0, READERS, VIEWS))],
+        random_views(),
         {"schema": schema_for(np.empty((0, 17))), "events": {"preset": "segment"}},
     )
     (file := folder / "views.jsonl").write_bytes(b"\n".join(lines))
