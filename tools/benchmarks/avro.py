@@ -9,9 +9,10 @@ import numpy as np
 
 from cordstream.config.sections import RegistrySettings
 from cordstream.transports.registry import Registry
-from tests.support.daemons import Daemon, schema_section
+from tests.support.daemons import Daemon
 from tests.support.kafka import Topics
 from tools.benchmarks._harness import rate, table
+from tools.benchmarks._workloads import schema_for
 from tools.benchmarks.clicks import VIEWS, random_views, timed
 from tools.broker.registry import SchemaRegistry
 from tools.trials import workshop
@@ -53,7 +54,7 @@ def run():
 
         def seconds(name):
             topics = Topics(broker.address, events=name)
-            sections = {"schema": schema_section(17), "events": {"preset": "segment"}}
+            sections = {"schema": schema_for(np.empty((0, 17))), "events": {"preset": "segment"}}
             sections |= {"schema_registry": {"url": registry.url}} if name == "avro" else {}
             daemon = Daemon(folder / topics.section["group"], kafka=topics.section, **sections)
             taken = timed(daemon, {})

@@ -25,7 +25,7 @@ def timed(daemon, env, feed=None):
         daemon.start(wait="/readyz")
         began = time.perf_counter()
         feed(daemon) if feed else None
-        daemon.settled(600)
+        assert daemon.settled(600)["users"] > READERS / 2
         seconds = time.perf_counter() - began
         daemon.stop()
     return seconds
